@@ -1,0 +1,209 @@
+//! What a member knows when it decides.
+
+use std::fmt;
+
+#[derive(Clone, Debug)]
+pub struct Observation {
+    /// What this member's own waiting room says. It is read before any peer is asked.
+    pub me: Room,
+    pub policy: Policy,
+    pub volume: Volume,
+    /// How etcd ended, if it did so by itself in this process.
+    pub exit: Option<Exit>,
+    pub own_address: OwnAddress,
+    /// The rest of the roster.
+    pub peers: Vec<Peer>,
+    /// A member list that was read after a linearizable read, or why there is none.
+    pub quorum: Result<Quorum, String>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Policy {
+    pub paused: bool,
+    /// etcd's discovery or proxy options are set.
+    pub own_bootstrap: bool,
+    /// The member list does not name this member.
+    pub unlisted: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Volume {
+    pub contents: Contents,
+    /// Data was set aside, and this member has not been a voter since.
+    pub rejoining: bool,
+    /// Bytes that are missing for a second copy of the data.
+    pub space_missing: u64,
+}
+
+#[derive(Clone, Debug)]
+pub enum Contents {
+    Empty,
+    DbWithoutWal,
+    Data(Data),
+    InUse,
+}
+
+/// A WAL exists. The rest is what could be read of it and of the db.
+#[derive(Clone, Debug, Default)]
+pub struct Data {
+    pub identity: Option<Identity>,
+    pub members: Vec<Member>,
+    /// The db records this member's removal.
+    pub removed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Identity {
+    pub cluster_id: u64,
+    pub member_id: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Exit {
+    pub status: i32,
+    /// It had served clients as a voter in this process.
+    pub had_voted: bool,
+}
+
+/// Who answers on this member's advertised peer URL.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OwnAddress {
+    Mine,
+    Other,
+    Silent,
+}
+
+#[derive(Clone, Debug)]
+pub struct Peer {
+    pub name: String,
+    pub urls: Vec<String>,
+    pub answer: Answer,
+}
+
+#[derive(Clone, Debug)]
+pub enum Answer {
+    /// No usable answer, and why.
+    Silent(String),
+    Waiting(Room),
+    Running(View),
+}
+
+/// What a member whose etcd is not running says about itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Room {
+    pub name: String,
+    pub peer_urls: Vec<String>,
+    /// Random, and new with every start.
+    pub nonce: String,
+    /// It has no data and may found or join. Otherwise it is parked, paused or locked out.
+    pub empty: bool,
+    /// The nonce of the founder that it backs.
+    pub backing: Option<String>,
+    /// Why it thinks that a cluster existed before.
+    pub earlier_cluster: Option<String>,
+    pub recovery: Offer,
+    pub startup: Offer,
+    /// An operator ran `reset` there, and gave up on these members.
+    pub reset: Option<Vec<String>>,
+}
+
+/// The snapshot that a member could found a cluster from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Offer {
+    #[default]
+    Nothing,
+    /// It has not looked yet.
+    Pending,
+    /// It cannot read its store, and why.
+    Unknown(String),
+    /// It has files and none verifies, and why.
+    Invalid(String),
+    Snapshot(Snapshot),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Snapshot {
+    pub path: String,
+    pub revision: u64,
+}
+
+/// One etcd's own member list. It may be stale, and does not show quorum.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct View {
+    pub cluster_id: u64,
+    pub members: Vec<Member>,
+    /// It refuses the asker's member id as removed.
+    pub removed_asker: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Quorum {
+    pub cluster_id: u64,
+    pub members: Vec<Member>,
+    pub retired: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Member {
+    pub id: u64,
+    pub name: String,
+    pub peer_urls: Vec<String>,
+    pub client_urls: Vec<String>,
+    pub learner: bool,
+}
+
+impl Member {
+    /// A member gets client URLs when it first announces itself through raft.
+    pub fn has_started(&self) -> bool {
+        !self.client_urls.is_empty()
+    }
+
+    pub fn is_at(&self, urls: &[String]) -> bool {
+        share_address(&self.peer_urls, urls)
+    }
+
+    pub fn has_exactly(&self, urls: &[String]) -> bool {
+        self.peer_urls.len() == urls.len() && urls.iter().all(|url| self.peer_urls.contains(url))
+    }
+}
+
+impl fmt::Display for Member {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.name.is_empty() {
+            true => write!(f, "{} (id {:x})", self.peer_urls.join(","), self.id),
+            false => write!(f, "{} (id {:x})", self.name, self.id),
+        }
+    }
+}
+
+/// The scheme plays no part: a member that moves to TLS is the same member.
+pub fn share_address(these: &[String], those: &[String]) -> bool {
+    fn address(url: &str) -> &str {
+        url.split_once("://").map_or(url, |(_, address)| address)
+    }
+    these.iter().any(|this| those.iter().any(|that| address(this).eq_ignore_ascii_case(address(that))))
+}
+
+pub fn voters(members: &[Member]) -> impl Iterator<Item = &Member> {
+    members.iter().filter(|member| !member.learner)
+}
+
+pub fn majority_of(voters: usize) -> usize {
+    voters / 2 + 1
+}
+
+impl Observation {
+    pub fn views(&self) -> impl Iterator<Item = (&Peer, &View)> {
+        self.peers.iter().filter_map(|peer| match &peer.answer {
+            Answer::Running(view) => Some((peer, view)),
+            _ => None,
+        })
+    }
+
+    /// The view of `member`, if its etcd answered as part of that cluster.
+    pub fn view_of(&self, member: &Member, cluster_id: u64) -> Option<&View> {
+        self.views()
+            .find(|(peer, view)| view.cluster_id == cluster_id && member.is_at(&peer.urls))
+            .map(|(_, view)| view)
+    }
+}

@@ -1,0 +1,73 @@
+//! The next step, and the evidence for it.
+
+use super::{Member, Snapshot};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Plan {
+    pub mode: Mode,
+    pub action: Action,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    New,
+    Existing,
+    JoinBySelf,
+    DisasterRecovery,
+    Wait,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    Wait,
+    /// End with the status that etcd ended with.
+    Exit,
+    /// Run etcd on the data that is there.
+    Start,
+    /// Run etcd as the user set it up, and let it find its cluster.
+    Bootstrap,
+    SetAside,
+    /// Back the founder that has this nonce, before asking any peer again.
+    Back(String),
+    Found(Founding),
+    RemoveEntry(u64),
+    AddLearner,
+    /// Run etcd under this member's never-started entry in this list.
+    Join(Vec<Member>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Founding {
+    pub source: Option<Snapshot>,
+    /// The other members that agreed, and will join.
+    pub joiners: Vec<String>,
+}
+
+impl Plan {
+    pub(super) fn new(mode: Mode, action: Action, reason: impl Into<String>) -> Self {
+        Self { mode, action, reason: reason.into() }
+    }
+
+    pub(super) fn wait(reason: impl Into<String>) -> Self {
+        Self::new(Mode::Wait, Action::Wait, reason)
+    }
+}
+
+impl Action {
+    pub fn starts_etcd(&self) -> bool {
+        matches!(self, Self::Start | Self::Bootstrap | Self::Found(_) | Self::Join(_))
+    }
+}
+
+impl Mode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::New => "new",
+            Self::Existing => "existing",
+            Self::JoinBySelf => "join-by-self",
+            Self::DisasterRecovery => "disaster-recovery",
+            Self::Wait => "wait",
+        }
+    }
+}
