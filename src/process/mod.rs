@@ -1,0 +1,12 @@
+//! The duties of PID 1: children, signals, privileges.
+
+mod binary;
+mod children;
+mod foreground;
+pub mod privileges;
+mod signals;
+
+pub use binary::Binary;
+pub use children::{Child, Children, Status};
+pub use foreground::run_in_foreground;
+pub use signals::{Signals, Stop};

@@ -1,0 +1,71 @@
+//! Leaves root for the daemon user. The whole init does, so every file gets the right owner.
+
+use std::os::unix::fs::{MetadataExt, lchown};
+use std::path::Path;
+use std::{fs, io};
+
+use anyhow::{Context, Result};
+use nix::unistd::{Gid, Group, Uid, User, geteuid, setgid, setgroups, setuid};
+
+use crate::settings::{Own, Report};
+
+const DEFAULT_USER: &str = "etcd";
+
+#[derive(Clone, Copy, Debug)]
+pub struct Daemon {
+    pub uid: Uid,
+    pub gid: Gid,
+}
+
+impl Daemon {
+    /// `None` when the process is not root, or has no other user to become.
+    pub fn find(own: &Own, report: &mut Report) -> Option<Self> {
+        if !geteuid().is_root() {
+            return None;
+        }
+        let name = own.daemon_user.as_deref().unwrap_or(DEFAULT_USER);
+        let user = match name.parse() {
+            Ok(uid) => Some((Uid::from_raw(uid), Gid::from_raw(uid))),
+            Err(_) => User::from_name(name).ok().flatten().map(|user| (user.uid, user.gid)),
+        };
+        if user.is_none() && own.daemon_user.is_some() {
+            report.error(format!("ETCD_DAEMON_USER={name:?}"), "no such user; create it, or give a numeric UID");
+        }
+        let (uid, mut gid) = user.filter(|(uid, _)| !uid.is_root())?;
+        if let Some(name) = &own.daemon_group {
+            match name.parse().map(Gid::from_raw).ok().or_else(|| Some(Group::from_name(name).ok()??.gid)) {
+                Some(found) => gid = found,
+                None => report
+                    .error(format!("ETCD_DAEMON_GROUP={name:?}"), "no such group; create it, or give a numeric GID"),
+            }
+        }
+        Some(Self { uid, gid })
+    }
+
+    /// Never follows a link, so a link on the volume cannot hand over a file elsewhere.
+    pub fn own_tree(self, path: &Path) -> io::Result<()> {
+        let metadata = fs::symlink_metadata(path)?;
+        if metadata.is_dir() {
+            for entry in fs::read_dir(path)? {
+                let entry = entry?;
+                if entry.file_name() != "lost+found" {
+                    self.own_tree(&entry.path())?;
+                }
+            }
+        }
+        match metadata.uid() == self.uid.as_raw() {
+            true => Ok(()),
+            false => lchown(path, Some(self.uid.as_raw()), Some(self.gid.as_raw())),
+        }
+    }
+
+    pub fn assume(self) -> Result<()> {
+        // A pod's fsGroup is a supplementary group, and mounted secrets may need it.
+        let mut groups = nix::unistd::getgroups().unwrap_or_default();
+        groups.retain(|group| group.as_raw() != 0);
+        groups.push(self.gid);
+        setgroups(&groups).and_then(|()| setgid(self.gid)).and_then(|()| setuid(self.uid)).with_context(|| {
+            format!("cannot become UID {}; start the container as that user, or set ETCD_DAEMON_USER=root", self.uid)
+        })
+    }
+}

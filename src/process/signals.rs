@@ -1,0 +1,63 @@
+//! Takes the process's signals. The kernel drops those for which PID 1 has no handler.
+
+use std::io;
+
+use futures_util::StreamExt;
+use nix::libc;
+use signal_hook::consts::signal::*;
+use tokio::sync::watch;
+
+use super::Children;
+
+const FORWARDED: [i32; 8] = [SIGHUP, SIGQUIT, SIGABRT, SIGUSR1, SIGUSR2, SIGALRM, SIGCONT, SIGWINCH];
+const STOPPING: [i32; 2] = [SIGTERM, SIGINT];
+
+pub struct Signals(signal_hook_tokio::Signals);
+
+impl Signals {
+    /// From here on no signal is lost, even before the first child starts.
+    pub fn take() -> io::Result<Self> {
+        // As PID 1 this changes nothing. Elsewhere it sends orphans to us.
+        let _ = nix::sys::prctl::set_child_subreaper(true);
+        let real_time = libc::SIGRTMIN()..libc::SIGRTMAX();
+        let all = FORWARDED.into_iter().chain(STOPPING).chain([SIGCHLD, libc::SIGPWR]).chain(real_time);
+        signal_hook_tokio::Signals::new(all).map(Self)
+    }
+
+    /// Every signal goes to the main child.
+    pub fn forward_all(self) -> Children {
+        self.serve(|_| false)
+    }
+
+    /// SIGTERM and SIGINT ask the init to stop. The others go to the main child.
+    pub fn supervise(self) -> (Children, Stop) {
+        let (sender, receiver) = watch::channel(false);
+        let children = self.serve(move |signal| STOPPING.contains(&signal) && sender.send(true).is_ok());
+        (children, Stop(receiver))
+    }
+
+    fn serve(mut self, consume: impl Fn(i32) -> bool + Send + 'static) -> Children {
+        let children = Children::default();
+        let handle = children.clone();
+        tokio::spawn(async move {
+            while let Some(signal) = self.0.next().await {
+                if signal == SIGCHLD {
+                    children.reap();
+                } else if !consume(signal) {
+                    children.forward(signal);
+                }
+            }
+        });
+        handle
+    }
+}
+
+#[derive(Clone)]
+pub struct Stop(watch::Receiver<bool>);
+
+impl Stop {
+    pub async fn requested(&mut self) {
+        // The sender lives as long as the runtime.
+        let _ = self.0.wait_for(|requested| *requested).await;
+    }
+}
