@@ -66,6 +66,33 @@ impl Options {
         }
     }
 
+    /// For an etcd that runs in another working directory.
+    pub fn make_paths_absolute(&mut self) {
+        let absolute =
+            |path: &str| std::path::absolute(path).map_or(path.to_owned(), |path| path.display().to_string());
+        let key_file = |part: &str| match part.split_once('=') {
+            Some((name @ ("pub-key" | "priv-key"), path)) => format!("{name}={}", absolute(path)),
+            _ => part.to_owned(),
+        };
+        let is_stream = |output: &str| matches!(output, "default" | "stderr" | "stdout" | "systemd/journal");
+        for (name, Entry { opt, value, .. }) in &mut self.entries {
+            match (*name, value) {
+                ("auth-token", Value::String(text)) => {
+                    *text = text.split(',').map(key_file).collect::<Vec<_>>().join(",")
+                }
+                ("log-outputs", Value::Array(outputs)) => {
+                    for output in outputs {
+                        if let Some(path) = output.as_str().filter(|output| !is_stream(output)) {
+                            *output = absolute(path).into();
+                        }
+                    }
+                }
+                (_, Value::String(path)) if opt.kind == Kind::File || name.ends_with("-dir") => *path = absolute(path),
+                _ => {}
+            }
+        }
+    }
+
     pub fn remove(&mut self, name: &str) {
         self.entries.remove(name);
     }

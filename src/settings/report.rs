@@ -18,6 +18,14 @@ impl Report {
         self.warnings.push(format!("{subject}: {problem}"));
     }
 
+    /// Logs everything, and says whether it is safe to go on.
+    #[must_use]
+    pub fn log(&self) -> bool {
+        self.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        self.errors.iter().for_each(|error| tracing::error!("{error}"));
+        self.errors.is_empty()
+    }
+
     /// Whether `name` already has an error, which makes a follow-up error noise.
     pub fn blames(&self, name: &str) -> bool {
         self.errors.iter().any(|error| error.starts_with(name))

@@ -9,6 +9,14 @@ pub struct Listed {
     pub urls: Vec<Url>,
 }
 
+impl Listed {
+    /// From what a peer reports. A URL that cannot be dialled is left out.
+    pub fn new(name: &str, urls: &[String]) -> Self {
+        let urls = urls.iter().filter_map(|url| Url::parse(url).ok()).filter(|url| !url.is_socket());
+        Self { name: name.to_owned(), urls: urls.collect() }
+    }
+}
+
 /// Reads `name=url` pairs; a name may repeat to give a member several URLs. A bare host takes
 /// the scheme and port of `own`, and is named after its first label.
 pub fn parse(text: &str, own: &Url) -> Result<Vec<Listed>, String> {

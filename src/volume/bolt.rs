@@ -1,0 +1,149 @@
+//! Reads single pages of a bbolt file, etcd's db format.
+//!
+//! The crates for it map and lock the whole file. This must cost a few reads whatever the size,
+//! and must turn any damage into an error.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+const MAGIC: u64 = 0xED0C_DAED;
+const HEADER: usize = 16;
+const ELEMENT: usize = 16;
+const META_SUMMED: usize = 56;
+const BRANCH: u64 = 1;
+const LEAF: u64 = 2;
+/// Bounds on what a damaged file can make us read.
+const MAX_DEPTH: usize = 32;
+const MAX_PAGE_BYTES: u64 = 64 << 20;
+const MAX_PAGES_LISTED: usize = 4096;
+
+pub type Pair = (Vec<u8>, Vec<u8>);
+
+pub struct Bolt {
+    file: File,
+    page_size: u64,
+    root: u64,
+}
+
+enum Node {
+    Branch(Vec<u64>),
+    Leaf(Vec<Pair>),
+}
+
+impl Bolt {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let file = File::open(path)?;
+        let first = Meta::read(&file, 0);
+        let second = Meta::read(&file, first.as_ref().map_or(4096, |meta| meta.page_size));
+        let newest = [first, second].into_iter().flatten().max_by_key(|meta| meta.transaction).ok_or_else(damaged)?;
+        Ok(Self { file, page_size: newest.page_size, root: newest.root })
+    }
+
+    /// Every pair of a small bucket; none if there is no such bucket.
+    pub fn pairs(&self, bucket: &str) -> io::Result<Vec<Pair>> {
+        self.bucket(bucket)?.map_or(Ok(Vec::new()), |node| self.collect(node))
+    }
+
+    pub fn get(&self, bucket: &str, key: &str) -> io::Result<Option<Vec<u8>>> {
+        Ok(find(self.pairs(bucket)?, key))
+    }
+
+    pub fn last_key(&self, bucket: &str) -> io::Result<Option<Vec<u8>>> {
+        let Some(mut node) = self.bucket(bucket)? else { return Ok(None) };
+        for _ in 0..MAX_DEPTH {
+            match node {
+                Node::Leaf(mut pairs) => return Ok(pairs.pop().map(|(key, _)| key)),
+                Node::Branch(pages) => node = self.page(*pages.last().ok_or_else(damaged)?)?,
+            }
+        }
+        Err(damaged())
+    }
+
+    fn bucket(&self, name: &str) -> io::Result<Option<Node>> {
+        let Some(header) = find(self.collect(self.page(self.root)?)?, name) else { return Ok(None) };
+        match number(&header, 0, 8)? {
+            // A small bucket's only page follows its header.
+            0 => parse_node(header.get(16..).ok_or_else(damaged)?).map(Some),
+            page => self.page(page).map(Some),
+        }
+    }
+
+    fn collect(&self, mut node: Node) -> io::Result<Vec<Pair>> {
+        let (mut pairs, mut pending) = (Vec::new(), Vec::new());
+        for _ in 0..MAX_PAGES_LISTED {
+            match node {
+                Node::Leaf(found) => pairs.extend(found),
+                Node::Branch(pages) => pending.extend(pages.into_iter().rev()),
+            }
+            match pending.pop() {
+                Some(page) => node = self.page(page)?,
+                None => return Ok(pairs),
+            }
+        }
+        Err(damaged())
+    }
+
+    fn page(&self, id: u64) -> io::Result<Node> {
+        let offset = id.checked_mul(self.page_size).ok_or_else(damaged)?;
+        let mut header = [0; HEADER];
+        self.file.read_exact_at(&mut header, offset)?;
+        let length = (number(&header, 12, 4)? + 1).saturating_mul(self.page_size);
+        if number(&header, 0, 8)? != id || length > MAX_PAGE_BYTES {
+            return Err(damaged());
+        }
+        let mut page = vec![0; length as usize];
+        self.file.read_exact_at(&mut page, offset)?;
+        parse_node(&page)
+    }
+}
+
+struct Meta {
+    page_size: u64,
+    root: u64,
+    transaction: u64,
+}
+
+impl Meta {
+    fn read(file: &File, offset: u64) -> Option<Self> {
+        let mut meta = [0; META_SUMMED + 8];
+        file.read_exact_at(&mut meta, offset + HEADER as u64).ok()?;
+        let field = |at, width| number(&meta, at, width).ok();
+        let fnv = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
+        let sum = meta[..META_SUMMED].iter().fold(0xcbf2_9ce4_8422_2325, fnv);
+        let found = Self { page_size: field(8, 4)?, root: field(16, 8)?, transaction: field(48, 8)? };
+        (field(0, 4)? == MAGIC && field(META_SUMMED, 8)? == sum).then_some(found)
+    }
+}
+
+fn parse_node(page: &[u8]) -> io::Result<Node> {
+    let elements = (0..number(page, 10, 2)? as usize).map(|index| HEADER + index * ELEMENT);
+    // Pairs never overlap, so together they fit in the page.
+    let mut room = page.len();
+    let pair = |at: usize| {
+        let [offset, key, value] = [4, 8, 12].map(|field| number(page, at + field, 4).map(|number| number as usize));
+        let (start, key, value) = (at + offset?, key?, value?);
+        room = room.checked_sub(key + value).ok_or_else(damaged)?;
+        let (key, value) = page.get(start..start + key + value).ok_or_else(damaged)?.split_at(key);
+        Ok((key.to_vec(), value.to_vec()))
+    };
+    match number(page, 8, 2)? {
+        BRANCH => elements.map(|at| number(page, at + 8, 8)).collect::<Result<_, _>>().map(Node::Branch),
+        LEAF => elements.map(pair).collect::<Result<_, _>>().map(Node::Leaf),
+        _ => Err(damaged()),
+    }
+}
+
+fn find(pairs: Vec<Pair>, key: &str) -> Option<Vec<u8>> {
+    pairs.into_iter().find(|(found, _)| found == key.as_bytes()).map(|(_, value)| value)
+}
+
+fn number(bytes: &[u8], at: usize, width: usize) -> io::Result<u64> {
+    let bytes = bytes.get(at..at + width).ok_or_else(damaged)?;
+    Ok(bytes.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte)))
+}
+
+fn damaged() -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, "not a whole etcd database")
+}

@@ -1,0 +1,73 @@
+//! File operations that survive a power cut whole or not at all.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let (partial, file) = write_beside(path, bytes)?;
+    file.sync_all()?;
+    rename(&partial, path)
+}
+
+/// Atomic, but not flushed: for files that the next start can make again.
+pub fn write_unsynced(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let (partial, _) = write_beside(path, bytes)?;
+    fs::rename(&partial, path).inspect_err(|_| drop(fs::remove_file(&partial)))
+}
+
+fn write_beside(path: &Path, bytes: &[u8]) -> io::Result<(PathBuf, File)> {
+    let partial = with_suffix(path, ".partial");
+    remove(&partial)?;
+    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&partial)?;
+    file.write_all(bytes)?;
+    Ok((partial, file))
+}
+
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    fs::rename(from, to)?;
+    sync_parent(to)?;
+    if from.parent() != to.parent() { sync_parent(from) } else { Ok(()) }
+}
+
+/// Makes a directory that only its owner can enter.
+pub fn create_dir(path: &Path) -> io::Result<()> {
+    if path.is_dir() {
+        return Ok(());
+    }
+    fs::create_dir_all(parent(path))?;
+    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    sync_parent(path)
+}
+
+/// Removes a file or a tree. One that is not there is no error.
+pub fn remove(path: &Path) -> io::Result<()> {
+    match fs::symlink_metadata(path) {
+        Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path),
+        Ok(_) => fs::remove_file(path),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+pub fn sync_tree(path: &Path) -> io::Result<()> {
+    if path.is_dir() {
+        fs::read_dir(path)?.try_for_each(|entry| sync_tree(&entry?.path()))?;
+    }
+    File::open(path)?.sync_all()
+}
+
+pub fn sync_parent(path: &Path) -> io::Result<()> {
+    File::open(parent(path))?.sync_all()
+}
+
+pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.file_name().unwrap_or_default().to_owned();
+    name.push(suffix);
+    path.with_file_name(name)
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}

@@ -1,0 +1,135 @@
+//! What the init remembers between starts, in small versioned JSON files.
+//!
+//! A reader ignores fields that it does not know. The version rises only when that would be unsafe.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{Volume, durable};
+use crate::settings::Version;
+
+const VERSION: u32 = 1;
+const JOURNAL: &str = "journal.json";
+const RESET: &str = "reset.json";
+const BINARY: &str = "etcd-binary.json";
+const PAUSED: &str = "paused";
+
+/// Only the running init writes this.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Journal {
+    /// The members that agreed to this founder and do not all vote yet.
+    pub founding: Vec<String>,
+    /// Data was set aside, and this member has not been a voter since.
+    pub rejoining: bool,
+    /// `force-new-cluster` has acted, and must not again while it stays set.
+    pub forced: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Reset {
+    without: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct KnownBinary {
+    fingerprint: String,
+    etcd: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    body: T,
+}
+
+impl Volume {
+    pub fn journal(&self) -> Result<Journal> {
+        Ok(self.read_state(JOURNAL)?.unwrap_or_default())
+    }
+
+    pub fn update_journal(&self, change: impl FnOnce(&mut Journal)) -> Result<()> {
+        let before = self.journal()?;
+        let mut after = before.clone();
+        change(&mut after);
+        if after == before { Ok(()) } else { self.write_state(JOURNAL, after) }
+    }
+
+    /// The members that an operator's `reset` gave up on.
+    pub fn reset_request(&self) -> Result<Option<Vec<String>>> {
+        Ok(self.read_state::<Reset>(RESET)?.map(|reset| reset.without))
+    }
+
+    pub fn request_reset(&self, without: Vec<String>) -> Result<()> {
+        self.write_state(RESET, Reset { without })
+    }
+
+    pub fn clear_reset_request(&self) -> Result<()> {
+        self.remove_state(RESET)
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.state_file(PAUSED).exists()
+    }
+
+    pub fn pause(&self) -> Result<()> {
+        self.write_state(PAUSED, serde_json::Map::new())
+    }
+
+    pub fn resume(&self) -> Result<()> {
+        self.remove_state(PAUSED)
+    }
+
+    pub fn known_version(&self, fingerprint: &str) -> Option<Version> {
+        let known: KnownBinary = self.read_state(BINARY).ok()??;
+        Version::parse(&known.etcd).filter(|_| known.fingerprint == fingerprint)
+    }
+
+    pub fn remember_version(&self, fingerprint: String, version: Version) -> Result<()> {
+        self.write_state(BINARY, KnownBinary { fingerprint, etcd: version.to_string() })
+    }
+
+    fn state_file(&self, name: &str) -> PathBuf {
+        self.state_dir().join(name)
+    }
+
+    fn read_state<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let path = self.state_file(name);
+        let bytes = match std::fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            read => read.map_err(|error| super::access::explain(&path, &error))?,
+        };
+        let damaged = || format!("{} is damaged; delete it, as it holds no data", path.display());
+        let Versioned { version, body } =
+            serde_json::from_slice::<Versioned<serde_json::Value>>(&bytes).with_context(damaged)?;
+        if version > VERSION {
+            bail!(
+                "{} has format {version}, and this etcd-init reads {VERSION}; run the newer etcd-init",
+                path.display()
+            );
+        }
+        serde_json::from_value(body).map(Some).with_context(damaged)
+    }
+
+    fn write_state(&self, name: &str, body: impl Serialize) -> Result<()> {
+        let path = self.state_file(name);
+        let bytes = serde_json::to_vec(&Versioned { version: VERSION, body })?;
+        let written = durable::create_dir(&self.state_dir()).and_then(|()| durable::write(&path, &bytes));
+        written.map_err(|error| super::access::explain(&path, &error))
+    }
+
+    fn remove_state(&self, name: &str) -> Result<()> {
+        let path = self.state_file(name);
+        if path.exists() {
+            durable::remove(&path)
+                .and_then(|()| durable::sync_parent(&path))
+                .map_err(|error| super::access::explain(&path, &error))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,178 @@
+//! What is on disk: etcd's data, and the init's own directory beside it.
+
+pub mod access;
+mod bolt;
+mod db;
+pub mod durable;
+mod journal;
+mod set_aside;
+mod staging;
+mod wal;
+
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io::ErrorKind;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+pub use db::{Db, StoredMember};
+pub use staging::Staging;
+
+use crate::decide::{Contents, Data, Identity};
+use crate::settings::Settings;
+
+/// etcd preallocates two WAL files of this size.
+const WAL_FILE_BYTES: u64 = 64_000_000;
+
+#[derive(Clone, Debug)]
+pub struct Volume {
+    pub data_dir: PathBuf,
+    separate_wal: Option<PathBuf>,
+}
+
+/// Held for as long as an init works on the volume.
+pub struct Claim(#[expect(dead_code, reason = "closing it frees the lock")] File);
+
+impl Volume {
+    pub fn new(settings: &Settings) -> Self {
+        let absolute = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone());
+        let data_dir = absolute(&settings.data_dir);
+        let separate_wal = settings.wal_dir.as_ref().map(absolute).filter(|wal| *wal != data_dir.join("member/wal"));
+        Self { data_dir, separate_wal }
+    }
+
+    pub fn state_dir(&self) -> PathBuf {
+        self.data_dir.join("etcd-init")
+    }
+
+    fn member_dir(&self) -> PathBuf {
+        self.data_dir.join("member")
+    }
+
+    pub fn wal_dir(&self) -> PathBuf {
+        self.separate_wal.clone().unwrap_or_else(|| self.member_dir().join("wal"))
+    }
+
+    pub fn db_path(&self) -> PathBuf {
+        self.member_dir().join("snap/db")
+    }
+
+    /// Fails on anything that would make data look like none. Changes nothing.
+    pub fn check(&self) -> Result<()> {
+        access::check_usable(&self.data_dir)?;
+        let usual = self.member_dir().join("wal");
+        if self.newest_wal()?.is_none() && newest(&usual, "wal")?.is_some() {
+            let (set, usual) = (self.wal_dir(), usual.display());
+            bail!(
+                "ETCD_WAL_DIR={set:?} holds no WAL, but {usual} does. Move that directory there, or unset the variable"
+            );
+        }
+        Ok(())
+    }
+
+    pub fn create(&self) -> Result<()> {
+        durable::create_dir(&self.data_dir).map_err(|error| access::explain(&self.data_dir, &error))?;
+        // etcd asks for 0700, but runs on a mount point that belongs to someone else.
+        if self.data_dir.metadata().is_ok_and(|found| found.mode() & 0o077 != 0)
+            && let Err(error) = fs::set_permissions(&self.data_dir, Permissions::from_mode(0o700))
+        {
+            tracing::warn!("cannot make {} private: {error}", self.data_dir.display());
+        }
+        Ok(())
+    }
+
+    /// `None` while another init has it.
+    pub fn claim(&self) -> Result<Option<Claim>> {
+        let directory = File::open(&self.data_dir).map_err(|error| access::explain(&self.data_dir, &error))?;
+        // NFS cannot lock a directory. etcd's own lock still guards the data there.
+        Ok((!matches!(directory.try_lock(), Err(TryLockError::WouldBlock))).then_some(Claim(directory)))
+    }
+
+    pub fn is_claimed(&self) -> bool {
+        is_locked(&self.data_dir)
+    }
+
+    pub fn is_open_in_etcd(&self) -> bool {
+        is_locked(&self.db_path())
+    }
+
+    fn newest_wal(&self) -> Result<Option<PathBuf>> {
+        newest(&self.wal_dir(), "wal")
+    }
+
+    pub fn has_data(&self) -> Result<bool> {
+        Ok(self.newest_wal()?.is_some())
+    }
+
+    pub fn identity(&self) -> Option<Identity> {
+        wal::identity(&self.newest_wal().ok()??)
+    }
+
+    pub fn contents(&self) -> Result<Contents> {
+        let db = Db::open(&self.db_path());
+        if let Some(wal) = self.newest_wal()? {
+            let (identity, db) = (wal::identity(&wal), db.ok());
+            let removed = db.as_ref().zip(identity).is_some_and(|(db, identity)| db.has_removed(identity.member_id));
+            return Ok(Contents::Data(Data {
+                identity,
+                removed,
+                members: db.map(|db| db.members()).unwrap_or_default(),
+            }));
+        }
+        let snap_files = list(&self.member_dir().join("snap"))?;
+        let is_blank = |path: &PathBuf| {
+            path.metadata().is_ok_and(|found| found.len() == 0)
+                || Db::open(path).and_then(|db| db.is_blank()).unwrap_or(false)
+        };
+        let has_stray_wal = !list(&self.member_dir().join("wal"))?.is_empty();
+        Ok(if snap_files.iter().all(is_blank) && !has_stray_wal { Contents::Empty } else { Contents::DbWithoutWal })
+    }
+
+    /// Removes the blank db of a start that failed before its WAL was in place.
+    pub fn remove_leftovers(&self) -> Result<()> {
+        match self.contents()? {
+            Contents::Empty => {
+                durable::remove(&self.member_dir()).map_err(|error| access::explain(&self.member_dir(), &error))
+            }
+            _ => bail!("{} is no longer empty", self.data_dir.display()),
+        }
+    }
+
+    /// Bytes that are missing for a second copy of the data.
+    pub fn space_missing(&self) -> u64 {
+        let wal = if self.separate_wal.is_none() { 2 * WAL_FILE_BYTES } else { 0 };
+        let needed = wal + self.db_path().metadata().map_or(0, |db| db.len());
+        let free = nix::sys::statvfs::statvfs(&self.data_dir)
+            .map(|disk| disk.blocks_available().saturating_mul(disk.fragment_size()));
+        needed.saturating_sub(free.unwrap_or(u64::MAX))
+    }
+
+    /// Both parts change when etcd takes a raft snapshot from its leader, and only then.
+    pub fn raft_snapshot_mark(&self) -> (Option<PathBuf>, Option<u64>) {
+        let snapshot = newest(&self.member_dir().join("snap"), "snap").ok().flatten();
+        let is_applied = |snapshot: &PathBuf| {
+            let index =
+                snapshot.file_stem().and_then(|stem| stem.to_str()?.split_once('-')).map_or("", |(_, index)| index);
+            !snapshot.with_file_name(format!("{index}.snap.db")).exists()
+        };
+        (snapshot.filter(is_applied), self.db_path().metadata().ok().map(|db| db.ino()))
+    }
+}
+
+fn is_locked(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+fn newest(directory: &Path, extension: &str) -> Result<Option<PathBuf>> {
+    Ok(list(directory)?.into_iter().filter(|path| path.extension().is_some_and(|found| found == extension)).max())
+}
+
+/// A missing directory is empty. An unreadable one never is.
+pub fn list(directory: &Path) -> Result<Vec<PathBuf>> {
+    let paths = fs::read_dir(directory).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    match paths {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        listed => listed.map_err(|error| access::explain(directory, &error)),
+    }
+}

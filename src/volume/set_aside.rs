@@ -1,0 +1,106 @@
+//! Data that is out of use but kept: renamed inside the data directory, which may be a mount point.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::Result;
+
+use super::{Volume, access, durable};
+
+#[derive(Debug)]
+pub struct SetAside {
+    pub path: PathBuf,
+    number: u32,
+    /// Unknown for a db that had no WAL.
+    pub cluster_id: Option<u64>,
+}
+
+impl SetAside {
+    /// The name is `NUMBER-CLUSTER`.
+    fn at(path: PathBuf) -> Option<Self> {
+        let (number, cluster) = path.file_name()?.to_str()?.split_once('-')?;
+        let (number, cluster_id) = (number.parse().ok()?, u64::from_str_radix(cluster, 16).ok());
+        Some(Self { path, number, cluster_id })
+    }
+
+    /// A WAL on a disk of its own is renamed there, and linked from here.
+    fn separate_wal(&self) -> Option<PathBuf> {
+        fs::read_link(self.path.join("wal")).ok()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        tree_bytes(&self.path) + self.separate_wal().map_or(0, |wal| tree_bytes(&wal))
+    }
+
+    pub fn delete(&self) -> Result<()> {
+        let paths = self.separate_wal().into_iter().chain([self.path.clone()]);
+        paths.into_iter().try_for_each(|path| durable::remove(&path).map_err(|error| access::explain(&path, &error)))
+    }
+}
+
+impl Volume {
+    fn set_aside_dir(&self) -> PathBuf {
+        self.state_dir().join("set-aside")
+    }
+
+    /// Oldest first.
+    pub fn set_aside_copies(&self) -> Result<Vec<SetAside>> {
+        let mut copies: Vec<_> = super::list(&self.set_aside_dir())?.into_iter().filter_map(SetAside::at).collect();
+        copies.sort_by_key(|copy| copy.number);
+        Ok(copies)
+    }
+
+    pub fn set_aside(&self) -> Result<PathBuf> {
+        let cluster_id = self.identity().map(|identity| identity.cluster_id);
+        let cluster = cluster_id.map_or("unknown".to_owned(), |id| format!("{id:x}"));
+        let was_cut_short = |copy: &SetAside| {
+            let wal_fits = cluster_id.is_none()
+                || (cluster_id == copy.cluster_id && copy.separate_wal().is_none_or(|wal| !wal.exists()));
+            wal_fits && !copy.path.join("member").exists()
+        };
+        let target = match self.set_aside_copies()?.pop() {
+            Some(last) if was_cut_short(&last) => last.path,
+            last => self.set_aside_dir().join(format!("{}-{cluster}", last.map_or(1, |last| last.number + 1))),
+        };
+        self.move_into(&target).map_err(|error| access::explain(&target, &error))?;
+        Ok(target)
+    }
+
+    fn move_into(&self, target: &Path) -> io::Result<()> {
+        durable::create_dir(&self.set_aside_dir())?;
+        durable::create_dir(target)?;
+        // The WAL goes first: a db without one is never started.
+        if let Some(wal) =
+            self.separate_wal.as_ref().filter(|wal| has_files(wal) && !wal.starts_with(self.member_dir()))
+        {
+            let name = target.file_name().unwrap_or_default().to_string_lossy();
+            let beside = durable::with_suffix(wal, &format!(".set-aside-{name}"));
+            durable::remove(&target.join("wal"))?;
+            std::os::unix::fs::symlink(&beside, target.join("wal"))?;
+            durable::rename(wal, &beside)?;
+        }
+        if self.member_dir().exists() { durable::rename(&self.member_dir(), &target.join("member")) } else { Ok(()) }
+    }
+
+    /// For a caught-up voter of `cluster_id`. The newest copy of that cluster stays, and so do
+    /// all of any other.
+    pub fn prune_set_aside(&self, cluster_id: u64) -> Result<Vec<SetAside>> {
+        let mut copies = self.set_aside_copies()?;
+        copies.retain(|copy| copy.cluster_id == Some(cluster_id));
+        copies.pop();
+        copies.iter().try_for_each(SetAside::delete)?;
+        Ok(copies)
+    }
+}
+
+fn has_files(directory: &Path) -> bool {
+    fs::read_dir(directory).is_ok_and(|mut entries| entries.next().is_some())
+}
+
+fn tree_bytes(path: &Path) -> u64 {
+    match fs::symlink_metadata(path) {
+        Ok(found) if found.is_dir() => super::list(path).unwrap_or_default().iter().map(|path| tree_bytes(path)).sum(),
+        Ok(found) => found.len(),
+        Err(_) => 0,
+    }
+}
