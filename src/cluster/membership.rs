@@ -1,0 +1,118 @@
+//! Reads and changes the member list. A change that someone else already made is a success.
+
+use etcd_client::{GetOptions, MemberAddOptions};
+
+use super::{Api, Dialer, Failure};
+use crate::decide::{Member, Quorum};
+
+/// One key for each name that `preupgrade` took out.
+const RETIRED: &str = "/etcd-init/retired/";
+
+/// A lease with a fixed id is a lock that writes no key. The bytes spell "etcdinit".
+const LEAVING_LEASE: i64 = 0x6574_6364_696e_6974;
+/// Frees the lock of a leaver that died, and outlasts one attempt to leave.
+const LEAVING_LEASE_SECONDS: i64 = 15;
+
+impl Api {
+    /// The list is read after a linearizable read on the same member, so it is not stale.
+    pub async fn quorum(&self) -> Result<Quorum, Failure> {
+        let keys = || Some(GetOptions::new().with_prefix().with_keys_only());
+        let marks = self.read(|mut etcd| async move { etcd.get(RETIRED, keys()).await }).await?;
+        let list = self.read(|mut etcd| async move { etcd.member_list().await }).await?;
+        let member = |member: &etcd_client::Member| Member {
+            id: member.id(),
+            name: member.name().to_owned(),
+            peer_urls: member.peer_urls().to_vec(),
+            client_urls: member.client_urls().to_vec(),
+            learner: member.is_learner(),
+        };
+        Ok(Quorum {
+            cluster_id: marks.header().map_or(0, |header| header.cluster_id()),
+            members: list.members().iter().map(member).collect(),
+            retired: marks
+                .kvs()
+                .iter()
+                .filter_map(|mark| Some(mark.key_str().ok()?.strip_prefix(RETIRED)?.to_owned()))
+                .collect(),
+        })
+    }
+
+    pub async fn add_learner(&self, peer_urls: &[String]) -> Result<(), Failure> {
+        let learner = || Some(MemberAddOptions::new().with_is_learner());
+        let added = self.change(|mut etcd| async move { etcd.member_add(peer_urls, learner()).await }).await;
+        unless_done(added, "already exist").map_err(|failure| match failure.says("unhealthy cluster") {
+            true => Failure::Refused("etcd adds a member only once its voters have been connected for 5 s".to_owned()),
+            false => failure,
+        })
+    }
+
+    pub async fn remove(&self, id: u64) -> Result<(), Failure> {
+        let removed = self.change(|mut etcd| async move { etcd.member_remove(id).await }).await;
+        // etcd words it so when two removals of one id race.
+        unless_done(unless_done(removed, "member not found"), "ID removed")
+    }
+
+    pub async fn promote(&self, id: u64) -> Result<(), Failure> {
+        match self.change(|mut etcd| async move { etcd.member_promote(id).await }).await {
+            Err(failure) if failure.says("in sync with leader") => Err(failure),
+            promoted => unless_done(promoted, "can only promote a learner"),
+        }
+    }
+
+    /// Never for a learner: etcd would make it a voter in silence.
+    pub async fn update_voter(&self, id: u64, peer_urls: &[String]) -> Result<(), Failure> {
+        self.change(|mut etcd| async move { etcd.member_update(id, peer_urls).await }).await.map(drop)
+    }
+
+    pub async fn retire(&self, name: &str) -> Result<(), Failure> {
+        self.change(|mut etcd| async move { etcd.put(format!("{RETIRED}{name}"), "", None).await }).await.map(drop)
+    }
+
+    pub async fn readmit(&self, name: &str) -> Result<(), Failure> {
+        self.change(|mut etcd| async move { etcd.delete(format!("{RETIRED}{name}"), None).await }).await.map(drop)
+    }
+
+    /// `false` while another member is leaving.
+    pub async fn lock_leaving(&self) -> Result<bool, Failure> {
+        let id = || Some(etcd_client::LeaseGrantOptions::new().with_id(LEAVING_LEASE));
+        match self.change(|mut etcd| async move { etcd.lease_grant(LEAVING_LEASE_SECONDS, id()).await }).await {
+            Err(failure) if failure.says("lease already exists") => Ok(false),
+            granted => granted.map(|_| true),
+        }
+    }
+
+    pub async fn unlock_leaving(&self) -> Result<(), Failure> {
+        unless_done(
+            self.change(|mut etcd| async move { etcd.lease_revoke(LEAVING_LEASE).await }).await,
+            "lease not found",
+        )
+    }
+}
+
+impl Dialer {
+    /// Removes `leaver` through one of `stayers`, and returns the connection to that one. A leader
+    /// hands over first, or the cluster would stall for an election.
+    pub async fn remove_gently(&self, leaver: &Member, stayers: &[&Member]) -> Result<Api, Failure> {
+        let mut reached = Err(Failure::Unreachable("no voter would stay".to_owned()));
+        for stayer in stayers {
+            reached = self.status_of(stayer).await.map(|(api, status)| (stayer.id, api, status));
+            if reached.is_ok() {
+                break;
+            }
+        }
+        let (successor, api, status) = reached?;
+        if status.leader() == leaver.id {
+            let (leader, _) = self.status_of(leaver).await?;
+            leader.change(|mut etcd| async move { etcd.move_leader(successor).await }).await?;
+        }
+        api.remove(leaver.id).await?;
+        Ok(api)
+    }
+}
+
+pub(super) fn unless_done<T>(result: Result<T, Failure>, done: &str) -> Result<(), Failure> {
+    match result {
+        Err(failure) if !failure.says(done) => Err(failure),
+        _ => Ok(()),
+    }
+}

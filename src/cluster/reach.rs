@@ -1,0 +1,187 @@
+//! Finds a way to a member. Advertised client URLs may be shared, loopback or unresolvable, so
+//! members are known by their peer URLs.
+
+use std::path::Path;
+
+use etcd_client::StatusResponse;
+use futures_util::future::{join_all, select_ok};
+
+use super::ask::view_at;
+use super::http::Http;
+use super::tls::{self, Target};
+use super::{Api, Asker, Dialer, Failure};
+use crate::decide::{Answer, Member, Quorum, View, voters};
+use crate::settings::url::Scheme;
+use crate::settings::{Listed, Side, Url};
+
+/// etcd's private client listener, in its working directory. It wants a port even on a socket.
+pub const SOCKET: &str = "client:0";
+
+impl Dialer {
+    /// This member's own client listener, a plain one if it has any.
+    pub fn own_client_url(&self) -> Option<Url> {
+        self.settings.options.urls("listen-client-urls").iter().min_by_key(|url| url.is_tls()).map(Url::dialable)
+    }
+
+    /// Whether etcd would demand a client certificate that this member does not have.
+    pub fn is_locked_out(&self) -> bool {
+        self.own_client_url().is_some_and(|url| url.is_tls())
+            && self.settings.options.get("trusted-ca-file").is_some()
+            && !matches!(tls::client_identity(&self.settings, Side::Client), Ok(Some(_)))
+    }
+
+    /// Through the private socket in `socket_dir`, or else the public listener.
+    pub async fn own_api(&self, socket_dir: Option<&Path>) -> Result<Api, Failure> {
+        let socket = |directory: &Path| Url {
+            scheme: Scheme::Unix,
+            host: directory.join(SOCKET).display().to_string(),
+            port: 0,
+        };
+        let url = socket_dir.map(socket).or_else(|| self.own_client_url());
+        self.api(&url.ok_or_else(|| Failure::Unreachable("there is no client listener".to_owned()))?, Target::Own).await
+    }
+
+    /// The first success of `work` on any way to any of `members`, else the most telling failure.
+    async fn on_any<'a, T, F>(
+        &self,
+        members: impl Iterator<Item = &'a Member>,
+        work: impl Fn(Api) -> F,
+    ) -> Result<(Api, T), Failure>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        self.at_any(members.flat_map(client_urls).collect(), work).await
+    }
+
+    async fn at_any<T, F>(&self, urls: Vec<Url>, work: impl Fn(Api) -> F) -> Result<(Api, T), Failure>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let failures = std::sync::Mutex::new(Vec::new());
+        let attempt = async |url: &Url| {
+            let api = self.api(url, Target::Other).await?;
+            Ok((api.clone(), work(api).await?))
+        };
+        let attempts = urls.iter().map(|url| {
+            Box::pin(async {
+                attempt(url).await.map_err(|failure| failures.lock().map(|mut all| all.push(failure)).is_ok())
+            })
+        });
+        if !urls.is_empty()
+            && let Ok((found, _)) = select_ok(attempts).await
+        {
+            return Ok(found);
+        }
+        let rank = |failure: &Failure| match failure {
+            Failure::Refused(why) => (0, why.clone()),
+            Failure::Timeout => (1, String::new()),
+            Failure::Unreachable(why) => (2, why.clone()),
+        };
+        let telling = failures.into_inner().unwrap_or_default().into_iter().min_by_key(rank);
+        Err(telling.unwrap_or_else(|| Failure::Unreachable("no voter has a client URL".to_owned())))
+    }
+
+    /// A voter of that cluster that has quorum, and the member list as it then stands.
+    pub async fn quorum_among(&self, view: &View) -> Result<(Api, Quorum), Failure> {
+        self.on_any(voters(&view.members), async |api: Api| match api.quorum().await? {
+            quorum if quorum.cluster_id == view.cluster_id => Ok(quorum),
+            _ => Err(Failure::Unreachable("its client URL leads to another cluster".to_owned())),
+        })
+        .await
+    }
+
+    pub async fn quorum_at(&self, urls: Vec<Url>) -> Result<(Api, Quorum), Failure> {
+        self.at_any(urls, async |api: Api| api.quorum().await).await
+    }
+
+    /// A connection to that very member.
+    pub async fn status_of(&self, member: &Member) -> Result<(Api, StatusResponse), Failure> {
+        self.on_any([member].into_iter(), async |api: Api| match api.status().await? {
+            status if status.header().is_some_and(|header| header.member_id() == member.id) => Ok(status),
+            _ => Err(Failure::Unreachable("its client URL leads to another member".to_owned())),
+        })
+        .await
+    }
+
+    pub async fn view_of(&self, member: &Member, cluster_id: u64) -> Option<View> {
+        match self.ask(&Listed::from(member), &Asker::default()).await {
+            (Answer::Running(view), _) if view.cluster_id == cluster_id => Some(view),
+            _ => None,
+        }
+    }
+
+    /// The ids of the members whose etcd answers on either port. A Job has no peer certificate.
+    pub async fn answering(&self, members: &[Member], cluster_id: u64) -> Vec<u64> {
+        let answers = async |member: &Member| {
+            (self.status_of(member).await.is_ok() || self.view_of(member, cluster_id).await.is_some())
+                .then_some(member.id)
+        };
+        join_all(members.iter().map(answers)).await.into_iter().flatten().collect()
+    }
+
+    pub fn own_peer_port(&self) -> OwnPeerPort {
+        OwnPeerPort { dialer: self.clone(), open: None }
+    }
+}
+
+/// Its first client URL, and the same port on its peer host.
+fn client_urls(member: &Member) -> Vec<Url> {
+    let parsed = |urls: &[String]| {
+        urls.iter().filter_map(|url| Url::parse(url).ok()).filter(|url| !url.is_socket()).collect::<Vec<_>>()
+    };
+    let (clients, peers) = (parsed(&member.client_urls), parsed(&member.peer_urls));
+    let (Some(first), Some(peer)) = (clients.first(), peers.first()) else { return Vec::new() };
+    // etcd sorts the URLs, so a shared Service's may come first.
+    if let Some(own) = clients.iter().find(|url| url.host == peer.host) {
+        return vec![own.clone()];
+    }
+    let is_local = first.dialable().is_loopback() && !peer.is_loopback();
+    [(!is_local).then(|| first.dialable()), Some(first.with_host(&peer.host))].into_iter().flatten().collect()
+}
+
+/// This member's own peer port, on a connection that stays open between looks.
+pub struct OwnPeerPort {
+    dialer: Dialer,
+    open: Option<Http>,
+}
+
+impl OwnPeerPort {
+    pub async fn view(&mut self) -> Result<View, Failure> {
+        if let Some(port) = &mut self.open
+            && let Ok(view) = view_at(port).await
+        {
+            return Ok(view);
+        }
+        self.open = None;
+        self.connect(async |mut port| Ok((view_at(&mut port).await?, port))).await.map(|(view, port)| {
+            self.open = Some(port);
+            view
+        })
+    }
+
+    /// Whether etcd or the waiting room answers at all.
+    pub async fn responds(&self) -> Result<(), Failure> {
+        self.connect(async |mut port| port.get("/version", &[]).await.map(drop)).await
+    }
+
+    async fn connect<T, F>(&self, work: impl Fn(Http) -> F) -> Result<T, Failure>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let settings = &self.dialer.settings;
+        let mut urls: Vec<_> = settings.options.urls("listen-peer-urls").iter().map(Url::dialable).collect();
+        urls.extend(settings.peer_urls.iter().cloned());
+        // With a CA, etcd matches our certificate against our source address, which is not loopback's.
+        if settings.options.get("peer-trusted-ca-file").is_some() {
+            urls.reverse();
+        }
+        let mut result = Err(Failure::Timeout);
+        for url in &urls {
+            result = async { work(self.dialer.peer_port(url, Target::Own).await?).await }.await;
+            if result.is_ok() {
+                break;
+            }
+        }
+        result
+    }
+}

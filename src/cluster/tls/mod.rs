@@ -1,0 +1,145 @@
+//! rustls configurations that follow etcd's TLS options. Files are read on every call.
+
+mod verify;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
+use rustls::server::danger::ClientCertVerifier;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, ServerConfig};
+
+use self::verify::{Authorities, ServerCheck};
+use crate::settings::{Report, Settings, Side};
+
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but etcd does not require it and aws-lc is far larger"
+)]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+/// Whom a connection is meant to reach.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Target {
+    /// This member, at a listen address that its certificate need not name.
+    Own,
+    Other,
+}
+
+/// The options that name a certificate and its key.
+pub struct KeyPair(String, String);
+
+impl KeyPair {
+    fn of(settings: &Settings, side: Side, prefix: &str) -> Option<Self> {
+        let [certificate, key] = ["cert-file", "key-file"].map(|name| side.option(&format!("{prefix}{name}")));
+        (settings.options.get(&certificate).is_some() && settings.options.get(&key).is_some())
+            .then_some(Self(certificate, key))
+    }
+
+    pub fn paths<'a>(&self, settings: &'a Settings) -> [&'a str; 2] {
+        [&self.0, &self.1].map(|option| settings.options.text(option).unwrap_or_default())
+    }
+
+    fn load(&self, settings: &Settings) -> Result<CertifiedKey> {
+        let subject = settings.options.subject(&self.1);
+        let key = PrivateKeyDer::from_pem_file(self.paths(settings)[1]);
+        let key = key.ok().with_context(|| format!("{subject}: holds no usable key; give an unencrypted PEM key"))?;
+        CertifiedKey::from_der(certificates(settings, &self.0)?, key, &provider()).with_context(|| {
+            format!(
+                "{subject}: does not go with {}; give its RSA, P-256, P-384 or Ed25519 key",
+                settings.options.origin(&self.0)
+            )
+        })
+    }
+}
+
+fn certificates(settings: &Settings, option: &str) -> Result<Vec<CertificateDer<'static>>> {
+    let path = settings.options.text(option).unwrap_or_default();
+    let found: Vec<_> = CertificateDer::pem_file_iter(path).and_then(Iterator::collect).unwrap_or_default();
+    ensure!(!found.is_empty(), "{}: holds no readable certificate; give a PEM file", settings.options.subject(option));
+    Ok(found)
+}
+
+fn authorities(settings: &Settings, side: Side) -> Result<Option<Authorities>> {
+    let option = side.option("trusted-ca-file");
+    settings.options.get(&option).map(|_| Authorities::new(certificates(settings, &option)?)).transpose()
+}
+
+/// The certificate to present: the first that the side's CA takes from a client. A server's own
+/// often lacks that usage.
+pub fn client_identity(settings: &Settings, side: Side) -> Result<Option<KeyPair>> {
+    let sides = [(side, "client-"), (side, ""), (Side::Peer, "client-"), (Side::Peer, "")];
+    let mut pairs = sides.into_iter().filter_map(|(side, prefix)| KeyPair::of(settings, side, prefix));
+    match authorities(settings, side)? {
+        Some(authorities) if side == Side::Client => Ok(pairs.find(|pair| {
+            let chain = certificates(settings, &pair.0).unwrap_or_default();
+            chain
+                .split_first()
+                .is_some_and(|(leaf, rest)| authorities.verify_client_cert(leaf, rest, UnixTime::now()).is_ok())
+        })),
+        _ => Ok(pairs.next()),
+    }
+}
+
+/// Whether a connection to another member on this side proves who it is.
+pub fn verifies(settings: &Settings, side: Side) -> bool {
+    let has_authority = settings.options.get(&side.option("trusted-ca-file")).is_some();
+    let is_automatic = settings.options.is_on(&side.option("auto-tls")) && KeyPair::of(settings, side, "").is_none();
+    match side {
+        Side::Peer => !is_automatic,
+        Side::Client => has_authority && !is_automatic && !settings.own.skip_client_verification,
+    }
+}
+
+pub fn client(settings: &Settings, side: Side, target: Target) -> Result<ClientConfig> {
+    let check = match (target, KeyPair::of(settings, side, "")) {
+        (Target::Own, Some(pair)) => ServerCheck::Exactly(certificates(settings, &pair.0)?.swap_remove(0)),
+        (Target::Other, _) if verifies(settings, side) => match authorities(settings, side)? {
+            Some(authorities) => ServerCheck::SignedBy(authorities),
+            None => ServerCheck::SignedBy(Authorities::new(rustls_native_certs::load_native_certs().certs)?),
+        },
+        _ => ServerCheck::Nothing,
+    };
+    let config = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    let config = config.dangerous().with_custom_certificate_verifier(Arc::new(check));
+    Ok(match client_identity(settings, side)? {
+        Some(pair) => config.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(pair.load(settings)?))),
+        None => config.with_no_client_auth(),
+    })
+}
+
+/// Only peers are asked for a certificate: on the client side, the callers are probes.
+pub fn server(settings: &Settings, side: Side) -> Result<ServerConfig> {
+    let identity = match KeyPair::of(settings, side, "") {
+        Some(pair) => pair.load(settings)?,
+        None => {
+            let made = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
+            let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
+            CertifiedKey::from_der(vec![made.cert.into()], key, &provider())?
+        }
+    };
+    let config = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    let config = match authorities(settings, side)?.filter(|_| side == Side::Peer && verifies(settings, side)) {
+        Some(authorities) => config.with_client_cert_verifier(Arc::new(authorities)),
+        None => config.with_no_client_auth(),
+    };
+    Ok(config.with_cert_resolver(Arc::new(SingleCertAndKey::from(identity))))
+}
+
+/// Reports files that hold no certificate, or a key that does not go with it.
+pub fn check(settings: &Settings, report: &mut Report) {
+    for side in [Side::Client, Side::Peer] {
+        let pairs = ["", "client-"].into_iter().filter_map(|prefix| KeyPair::of(settings, side, prefix));
+        let errors = pairs.filter_map(|pair| pair.load(settings).err()).chain(authorities(settings, side).err());
+        for error in errors.map(|error| error.to_string()).collect::<Vec<_>>() {
+            if !report.blames(error.split('=').next().unwrap_or_default()) {
+                report.errors.push(error);
+            }
+        }
+    }
+}
