@@ -1,1 +1,3 @@
-fn main() {}
+fn main() {
+    etcd_init::cli::main()
+}

@@ -1,0 +1,168 @@
+//! `status`: what each member says about itself, and what this volume keeps aside.
+
+use anyhow::{Result, bail};
+use futures_util::future::join_all;
+use serde::Serialize;
+
+use super::{find_cluster, print};
+use crate::decide::Member;
+use crate::node::Node;
+
+/// The JSON form. Its fields are a promise to users.
+#[derive(Default, Serialize)]
+struct Status {
+    cluster_id: Option<String>,
+    quorum: bool,
+    /// Why there is no quorum, or no cluster.
+    problem: Option<String>,
+    leader: Option<String>,
+    paused: bool,
+    members: Vec<MemberStatus>,
+    set_aside: Vec<SetAside>,
+}
+
+#[derive(Default, Serialize)]
+struct MemberStatus {
+    name: String,
+    id: String,
+    role: &'static str,
+    peer_urls: Vec<String>,
+    client_urls: Vec<String>,
+    version: Option<String>,
+    applied_index: Option<u64>,
+    /// Entries behind the member that has applied most.
+    lag: Option<u64>,
+    db_bytes: Option<i64>,
+    db_bytes_in_use: Option<i64>,
+    alarms: Vec<&'static str>,
+    /// Why the figures are missing.
+    error: Option<String>,
+}
+
+#[derive(Serialize)]
+struct SetAside {
+    path: String,
+    cluster_id: Option<String>,
+    bytes: u64,
+}
+
+/// Prints what it found either way, and fails without quorum.
+pub async fn status(node: &Node, as_json: bool) -> Result<()> {
+    let hex = |id: u64| format!("{id:x}");
+    let copies = node.volume.set_aside_copies()?.into_iter();
+    let set_aside = copies.map(|copy| SetAside {
+        bytes: copy.bytes(),
+        path: copy.path.display().to_string(),
+        cluster_id: copy.cluster_id.map(hex),
+    });
+    let mut status = Status { paused: node.is_paused(), set_aside: set_aside.collect(), ..Status::default() };
+    match find_cluster(node).await {
+        None => {
+            status.problem = Some("no member's etcd answers; `etcd-init plan` says what this one waits for".to_owned())
+        }
+        Some(view) => {
+            let quorum = match async { super::own_etcd(node).await?.quorum().await }.await {
+                Ok(quorum) => Ok(quorum),
+                Err(_) => node.dialer.quorum_among(&view).await.map(|(_, quorum)| quorum),
+            };
+            status.cluster_id = Some(hex(view.cluster_id));
+            status.quorum = quorum.is_ok();
+            status.problem = quorum.as_ref().err().map(|failure| format!("no read gets through quorum: {failure}"));
+            status.members = describe(node, &quorum.map_or(view.members, |quorum| quorum.members)).await;
+            status.leader =
+                status.members.iter().find(|member| member.role == "leader").map(|member| member.name.clone());
+        }
+    }
+    print(&if as_json { serde_json::to_string_pretty(&status)? } else { as_text(&status) })?;
+    if let Some(problem) = status.problem { bail!(problem) } else { Ok(()) }
+}
+
+async fn describe(node: &Node, members: &[Member]) -> Vec<MemberStatus> {
+    let own_id = node.volume.identity().map(|identity| identity.member_id);
+    let ask = async |member: &Member| match Some(member.id) == own_id {
+        true => super::own_etcd(node).await?.status().await,
+        false => node.dialer.status_of(member).await.map(|(_, status)| status),
+    };
+    let answers = join_all(members.iter().map(ask)).await;
+    let furthest = answers.iter().flatten().map(|answer| answer.raft_applied_index()).max().unwrap_or(0);
+    let newest = answers.iter().flatten().max_by_key(|answer| (answer.raft_term(), answer.leader()));
+    let leader = newest.map(|answer| answer.leader());
+    let alarm_lines: Vec<_> = answers.iter().flatten().flat_map(|answer| answer.errors()).collect();
+    let describe_one = |(member, answer): (&Member, &Result<etcd_client::StatusResponse, _>)| {
+        let known = answer.as_ref().ok();
+        // etcd reports an alarm as text: `memberID:DECIMAL alarm:KIND`.
+        let is_raised = |kind: &&str| {
+            alarm_lines.iter().any(|line| line.contains(&format!("memberID:{} ", member.id)) && line.contains(kind))
+        };
+        MemberStatus {
+            name: member.name.clone(),
+            id: format!("{:x}", member.id),
+            role: if member.learner {
+                "learner"
+            } else if Some(member.id) == leader {
+                "leader"
+            } else {
+                "voter"
+            },
+            peer_urls: member.peer_urls.clone(),
+            client_urls: member.client_urls.clone(),
+            version: known.map(|answer| answer.version().to_owned()),
+            applied_index: known.map(|answer| answer.raft_applied_index()),
+            lag: known.map(|answer| furthest - answer.raft_applied_index()),
+            db_bytes: known.map(|answer| answer.db_size()),
+            db_bytes_in_use: known.map(|answer| answer.raft_used_db_size()),
+            alarms: ["NOSPACE", "CORRUPT"].into_iter().filter(is_raised).collect(),
+            error: answer.as_ref().err().map(|failure: &crate::cluster::Failure| match member.has_started() {
+                true => failure.to_string(),
+                false => "never started".to_owned(),
+            }),
+        }
+    };
+    let mut described: Vec<_> = members.iter().zip(&answers).map(describe_one).collect();
+    described.sort_by(|a, b| a.name.cmp(&b.name));
+    described
+}
+
+fn as_text(status: &Status) -> String {
+    let mut lines = Vec::new();
+    if let Some(id) = &status.cluster_id {
+        lines.push(format!(
+            "Cluster {id} has {}",
+            if status.quorum { "quorum" } else { "no quorum that this member can see" }
+        ));
+        let mut rows =
+            vec![["NAME", "ID", "ROLE", "VERSION", "LAG", "DB", "IN USE", "ALARMS", "NOTE"].map(str::to_owned)];
+        for member in &status.members {
+            let size = |bytes: Option<i64>| bytes.map(|bytes| human_size(bytes.unsigned_abs()));
+            let cells = [
+                Some(member.name.clone()),
+                Some(member.id.clone()),
+                Some(member.role.to_owned()),
+                member.version.clone(),
+                member.lag.map(|lag| lag.to_string()),
+                size(member.db_bytes),
+                size(member.db_bytes_in_use),
+                Some(member.alarms.join(",")),
+                member.error.clone(),
+            ];
+            rows.push(cells.map(|cell| cell.filter(|text| !text.is_empty()).unwrap_or("-".to_owned())));
+        }
+        let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+        for row in &rows {
+            let cells: Vec<_> =
+                row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column))).collect();
+            lines.push(cells.join("  ").trim_end().to_owned());
+        }
+    }
+    lines.extend(status.paused.then(|| "Automatic changes are paused on this member".to_owned()));
+    lines.extend(status.set_aside.iter().map(|copy| format!("Set aside: {} ({})", copy.path, human_size(copy.bytes))));
+    lines.join("\n")
+}
+
+pub fn human_size(bytes: u64) -> String {
+    match bytes {
+        ..0x10_0000 => format!("{} KiB", bytes.div_ceil(1 << 10)),
+        0x10_0000..0x4000_0000 => format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20)),
+        _ => format!("{:.1} GiB", bytes as f64 / f64::from(1 << 30)),
+    }
+}

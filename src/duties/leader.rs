@@ -1,0 +1,187 @@
+//! Watches the member list. While this member leads, it admits, promotes and evicts learners.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use tracing::{info, warn};
+
+use super::Run;
+use crate::cluster::{Api, Asker, Failure};
+use crate::decide::steer::{Change, Oversight, Progress, steer};
+use crate::decide::{Answer, Identity, Member, voters};
+use crate::logging::Repeats;
+use crate::pace::Pace;
+use crate::settings::{Listed, Settings, Version, url};
+
+/// One request on an open local connection. It bounds how late a learner is noticed.
+const IDLE_LOOK: Duration = Duration::from_millis(500);
+/// Dials the whole roster. Only a joiner that cannot use the client ports depends on it.
+const ROSTER_LOOK: Duration = Duration::from_secs(5);
+/// Each failed login costs etcd a bcrypt run and a log line.
+const AFTER_BAD_PASSWORD: Duration = Duration::from_secs(60);
+/// A founder whose joiner has vanished stops hiding from clients.
+const FORMING_PATIENCE: Duration = Duration::from_secs(20);
+
+/// Ends only on a founder, once it should restart with the user's settings.
+pub async fn watch(run: &Run, identity: Identity) -> &'static str {
+    let (node, is_forming) = (&run.node, !run.joiners.is_empty());
+    let mut port = node.dialer.own_peer_port();
+    let mut leader = Leader { run, identity, api: None, learners: HashMap::new(), last_progress: Instant::now() };
+    let (mut pace, mut log) = (Pace::up_to(IDLE_LOOK), Repeats::default());
+    let (mut members, mut roster_due) = (Vec::new(), Instant::now() + ROSTER_LOOK);
+    loop {
+        if let Some(view) =
+            port.view().await.ok().filter(|view| view.cluster_id == identity.cluster_id && view.members != members)
+        {
+            warn_if_outgrown(&node.settings, &members, &view.members);
+            (members, leader.last_progress) = (view.members, Instant::now());
+            pace.reset();
+        }
+        if is_forming && let Some(why) = end_of_forming(run, &members, leader.last_progress) {
+            match node.volume.update_journal(|journal| journal.founding.clear()) {
+                Ok(()) => return why,
+                Err(error) => log.warn(format!("{error:#}")),
+            }
+        }
+        let ask_roster = is_forming || Instant::now() >= roster_due;
+        if ask_roster {
+            roster_due = Instant::now() + ROSTER_LOOK;
+        }
+        if (ask_roster || members.iter().any(|member| member.learner)) && !node.is_paused() {
+            match leader.lead(ask_roster).await {
+                Ok(false) => {}
+                Ok(true) => {
+                    roster_due = Instant::now();
+                    continue;
+                }
+                Err(failure) if failure.says("ETCD_ROOT_PASSWORD") => tokio::time::sleep(AFTER_BAD_PASSWORD).await,
+                Err(Failure::Refused(why)) => log.warn(format!("Waiting: {why}")),
+                Err(_) => leader.api = None,
+            }
+        }
+        pace.pause().await;
+    }
+}
+
+fn end_of_forming(run: &Run, members: &[Member], last_progress: Instant) -> Option<&'static str> {
+    let votes = |name: &String| voters(members).any(|voter| voter.name == *name);
+    if run.joiners.iter().all(votes) {
+        Some("every founding member votes, so it opens to clients")
+    } else {
+        (last_progress.elapsed() > FORMING_PATIENCE)
+            .then_some("a founding member has not joined, so it opens to clients without it")
+    }
+}
+
+struct Leader<'a> {
+    run: &'a Run,
+    identity: Identity,
+    api: Option<Api>,
+    learners: HashMap<u64, Watched>,
+    last_progress: Instant,
+}
+
+struct Watched {
+    last_heard: Instant,
+    /// The leader's applied index at the last look. Under writes, nobody ever has the current one.
+    goal: u64,
+}
+
+impl Leader<'_> {
+    /// Makes at most one change, and says whether it did.
+    async fn lead(&mut self, ask_roster: bool) -> Result<bool, Failure> {
+        let api = match &self.api {
+            Some(api) => api.clone(),
+            None => self.api.insert(self.run.api().await?).clone(),
+        };
+        let status = api.status().await?;
+        if status.leader() != self.identity.member_id {
+            self.learners.clear();
+            return Ok(false);
+        }
+        let quorum = api.quorum().await?;
+        let mut seen = Oversight { members: quorum.members, retired: quorum.retired, ..Oversight::default() };
+        self.learners.retain(|id, _| seen.members.iter().any(|member| member.id == *id));
+        for learner in seen.members.iter().filter(|member| member.learner) {
+            seen.learners.push((learner.id, self.progress(learner, status.raft_applied_index()).await));
+        }
+        if ask_roster && seen.learners.is_empty() {
+            let known = seen.members.iter().map(Listed::from).collect();
+            for peer in self.run.node.dialer.survey(known, &Asker::default()).await {
+                if let Answer::Waiting(room) = peer.answer {
+                    seen.rooms.push(room);
+                }
+            }
+        }
+        let Some((change, why)) = steer(&seen) else { return Ok(false) };
+        let changed = match &change {
+            Change::Promote(id) => api.promote(*id).await,
+            Change::Remove(id) => api.remove(*id).await,
+            Change::AddLearner(urls) => api.add_learner(urls).await,
+        };
+        changed.map_err(|failure| match failure {
+            Failure::Refused(refusal) => Failure::Refused(format!("{why}; {refusal}")),
+            other => other,
+        })?;
+        info!("As leader, {why}");
+        if matches!(change, Change::Promote(_)) {
+            warn_of_unsaved_promotion(status.version());
+        }
+        Ok(true)
+    }
+
+    /// etcd itself would promote a learner that has stopped, or is a tenth of the log behind.
+    async fn progress(&mut self, learner: &Member, applied: u64) -> Progress {
+        let node = &self.run.node;
+        let watched = self.learners.entry(learner.id).or_insert(Watched { last_heard: Instant::now(), goal: applied });
+        let goal = std::mem::replace(&mut watched.goal, applied);
+        let has_caught_up = match node.dialer.status_of(learner).await {
+            Ok((_, status)) => Some(status.raft_applied_index() >= goal),
+            Err(failure) => node.dialer.view_of(learner, self.identity.cluster_id).await.map(|view| {
+                // With its client port out of our reach, the newest entry that we can see it
+                // apply is its own announcement.
+                failure != Failure::Timeout
+                    && view.members.iter().any(|member| member.id == learner.id && member.has_started())
+            }),
+        };
+        if has_caught_up.is_some() {
+            (watched.last_heard, self.last_progress) = (Instant::now(), Instant::now());
+        }
+        match has_caught_up {
+            Some(true) => Progress::CaughtUp,
+            None if watched.last_heard.elapsed() > node.settings.own.learner_timeout => Progress::Gone,
+            _ => Progress::Joining,
+        }
+    }
+}
+
+pub fn warn_of_unsaved_promotion(version: &str) {
+    if Version::parse(version).is_some_and(|version| version.minor == 5 && (1..20).contains(&version.patch)) {
+        warn!("etcd {version} does not fully store a promotion. Before moving to 3.6, go through 3.5.26 or later");
+    }
+}
+
+/// Once wiped, a member asks only those that it can name.
+fn warn_if_outgrown(settings: &Settings, before: &[Member], now: &[Member]) {
+    let is_listed = |voter: &Member| {
+        voter.name == settings.name || settings.members.iter().any(|listed| voter.is_at(&url::strings(&listed.urls)))
+    };
+    let unlisted = |members| {
+        voters(members)
+            .filter(|voter| voter.has_started() && !is_listed(voter))
+            .map(|voter| voter.name.as_str())
+            .collect::<Vec<_>>()
+    };
+    let names = unlisted(now);
+    if names.len() > unlisted(before).len()
+        && settings.own.cluster_domain.is_none()
+        && settings.own_bootstrap().is_none()
+    {
+        let risk =
+            if settings.others().next().is_none() { "found a second cluster" } else { "fail to find its cluster" };
+        warn!(
+            "ETCD_INITIAL_CLUSTER does not list {}. Add them: if this volume is lost, the member could {risk}",
+            names.join(", ")
+        );
+    }
+}

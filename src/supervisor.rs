@@ -1,0 +1,127 @@
+//! Runs etcd until it is asked to stop, or etcd ends for a cause that the init cannot mend.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Result;
+use nix::sys::signal::Signal;
+use tracing::{error, info, warn};
+
+use crate::decide::{Exit, Member};
+use crate::duties::{self, Run};
+use crate::node::Node;
+use crate::process::{Child, Status, Stop};
+use crate::start::{self, Launch};
+
+/// A join fails when the member list changes under it. One that keeps failing on the same list
+/// has another cause, such as a port that is taken.
+const JOIN_ATTEMPTS: u32 = 5;
+const JOIN_PAUSE: Duration = Duration::from_millis(200);
+
+enum Event {
+    StopRequested(i32),
+    RestartWanted,
+    Ended(Status),
+}
+
+/// Returns the status to exit with.
+pub async fn supervise(node: Rc<Node>, mut stop: Stop) -> Result<i32> {
+    let had_voted = Rc::new(Cell::new(false));
+    let (mut claim, mut exit) = (None, None);
+    let mut failed_joins: (Option<Vec<Member>>, u32) = (None, 0);
+    loop {
+        let next = async {
+            if failed_joins.1 > 0 {
+                tokio::time::sleep(JOIN_PAUSE * failed_joins.1).await;
+            }
+            start::next_launch(&node, &mut claim, exit).await
+        };
+        let launch = tokio::select! {
+            biased;
+            () = stop.requested() => {
+                info!("Stopping, as asked");
+                return Ok(0);
+            }
+            launch = next => launch?,
+        };
+        let Some(launch) = launch else { return Ok(exit.map_or(1, |exit: Exit| exit.status)) };
+        if launch.joining.is_some() {
+            had_voted.set(false);
+        }
+
+        exit = None;
+        let status = match run_etcd(&node, &launch, &had_voted, &mut stop).await? {
+            Event::StopRequested(code) => return Ok(code),
+            Event::RestartWanted => {
+                failed_joins = (None, 0);
+                continue;
+            }
+            Event::Ended(status) => status,
+        };
+        warn!("etcd {status}");
+        match status {
+            Status::Exited(status) if node.volume.has_data()? => {
+                failed_joins = (None, 0);
+                exit = Some(Exit { status, had_voted: had_voted.get() });
+            }
+            Status::Exited(_) if launch.joining.is_some() => {
+                let attempts = if failed_joins.0 == launch.joining { failed_joins.1 + 1 } else { 1 };
+                if attempts == JOIN_ATTEMPTS {
+                    error!("etcd failed to join {attempts} times in a row. Its own last lines say why");
+                    return Ok(status.code());
+                }
+                failed_joins = (launch.joining, attempts);
+            }
+            _ => return Ok(status.code()),
+        }
+    }
+}
+
+async fn run_etcd(node: &Rc<Node>, launch: &Launch, had_voted: &Rc<Cell<bool>>, stop: &mut Stop) -> Result<Event> {
+    let snapshot_mark = node.volume.raft_snapshot_mark();
+    let mut launched = launch.spawn(node).await?;
+    let etcd = &mut launched.etcd;
+    let run = Run {
+        node: node.clone(),
+        socket_dir: launched.sockets.as_ref().map(|sockets| sockets.path().to_owned()),
+        joiners: launch.joiners.clone(),
+        snapshot_mark,
+        had_voted: had_voted.clone(),
+    };
+    // In a task of its own, so that a duty that panics takes nothing else down.
+    let mut duties = tokio::task::spawn_local(duties::until_restart(run));
+    let event = tokio::select! {
+        biased;
+        () = stop.requested() => {
+            duties.abort();
+            info!("Stopping etcd, as asked");
+            Event::StopRequested(stop_etcd(node, etcd).await)
+        }
+        status = etcd.wait() => Event::Ended(status),
+        Ok(why) = &mut duties => {
+            info!("Restarting etcd: {why}");
+            stop_etcd(node, etcd).await;
+            Event::RestartWanted
+        }
+    };
+    duties.abort();
+    if let Some(probes) = launched.probes {
+        probes.close().await;
+    }
+    Ok(event)
+}
+
+/// etcd ends a clean stop by dying of the signal. A kill at the deadline loses no acknowledged
+/// write either, so neither is a failure.
+async fn stop_etcd(node: &Node, etcd: &mut Child) -> i32 {
+    let deadline = node.settings.own.stop_timeout;
+    match etcd.stop(deadline).await {
+        Some(Status::Killed(signal)) if signal == Signal::SIGTERM as i32 => 0,
+        Some(status) => status.code(),
+        None => {
+            warn!("etcd did not stop within {deadline:?} (ETCD_INIT_STOP_TIMEOUT), and was killed");
+            0
+        }
+    }
+}
