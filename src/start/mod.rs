@@ -7,6 +7,8 @@ mod observe;
 pub mod preflight;
 mod private;
 
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
 use tracing::{info, warn};
 
@@ -20,10 +22,15 @@ use crate::node::Node;
 use crate::pace::Pace;
 use crate::volume::Claim;
 
+/// A founder is silent while its etcd takes the port, and then has to win an election. Warnings
+/// about either would only mislead.
+const FOUNDING_QUIET: Duration = Duration::from_secs(5);
+
 /// `None` means that the init should exit as etcd did.
 pub async fn next_launch(node: &Node, claim: &mut Option<Claim>, exit: Option<Exit>) -> Result<Option<Launch>> {
     let mut observer = Observer::new(node, exit);
     let mut doors = Doors::default();
+    let (mut failed_step, mut quiet_until) = (None, Instant::now());
     let (mut log, mut pace, mut last_line) = (Repeats::default(), Pace::default(), String::new());
     loop {
         if claim.is_none() {
@@ -50,7 +57,7 @@ pub async fn next_launch(node: &Node, claim: &mut Option<Claim>, exit: Option<Ex
         let outcome = match plan.action {
             Action::Wait => Ok(act::Outcome::Waiting),
             _ => {
-                if !last_line.starts_with(&line) {
+                if failed_step.take().as_ref() != Some(&plan.action) {
                     announce(&plan);
                 }
                 act::take(node, &plan.action, &mut observer, cluster).await
@@ -62,14 +69,20 @@ pub async fn next_launch(node: &Node, claim: &mut Option<Claim>, exit: Option<Ex
                 return Ok(Some(launch));
             }
             Ok(act::Outcome::Done) => {
+                if matches!(plan.action, Action::Back(_)) {
+                    quiet_until = Instant::now() + FOUNDING_QUIET;
+                }
                 pace.reset();
                 last_line.clear();
                 continue;
             }
             Ok(act::Outcome::Waiting) => {}
-            Err(error) => line = format!("{line}; {error:#}"),
+            Err(error) => {
+                line = format!("{line}; {error:#}");
+                failed_step = Some(plan.action.clone());
+            }
         }
-        if log.is_due(&line) {
+        if (failed_step.is_some() || Instant::now() >= quiet_until) && log.is_due(&line) {
             match plan.mode {
                 Mode::Wait => warn!(mode = Mode::Wait.name(), "Waiting: {line}"),
                 mode => info!(mode = mode.name(), "Waiting: {line}"),

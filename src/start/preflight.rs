@@ -15,11 +15,9 @@ pub async fn check(node: &Node, report: &mut Report) {
     let Node { settings, volume, .. } = node;
     checks::member(settings, report);
     tls::check(settings, report);
-    let has_data = volume.check().and_then(|()| volume.has_data()).unwrap_or_else(|error| {
-        report.errors.push(format!("{error:#}"));
-        false
-    });
-    if !has_data {
+    let has_data =
+        volume.check().and_then(|()| volume.has_data()).map_err(|error| report.errors.push(format!("{error:#}")));
+    if has_data == Ok(false) {
         checks::first_start(settings, report);
         report.errors.extend(volume.journal().err().map(|error| format!("{error:#}")));
     }
@@ -27,7 +25,7 @@ pub async fn check(node: &Node, report: &mut Report) {
         Ok(version) => drop(EtcdConfig::new(&settings.options, version, report)),
         Err(error) => return report.errors.push(format!("{error:#}")),
     }
-    if has_data && node.binary().is_ok() {
+    if has_data == Ok(true) && node.binary().is_ok() {
         check_version_step(node, report).await;
     }
 }

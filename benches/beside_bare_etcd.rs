@@ -1,0 +1,156 @@
+//! What the init costs, beside bare etcd in the same run. Names of parts select them.
+
+#[path = "../tests/support/mod.rs"]
+mod support;
+
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::kill;
+use nix::unistd::Pid;
+use support::*;
+
+const LAUNCHES: usize = 31;
+/// Raft's election timer is random, and spreads a first boot over a second.
+const BOOTS: usize = 21;
+const ROLLS: usize = 11;
+/// A write that takes longer goes to the next member, so this bounds what the client adds to a stall.
+const WRITE_PATIENCE: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Entrypoint {
+    Init,
+    Bare,
+}
+
+impl Entrypoint {
+    fn start(self, member: &mut Member) {
+        match self {
+            Self::Init => member.start(),
+            Self::Bare => member.start_bare(),
+        };
+    }
+}
+
+fn main() {
+    let parts: [(&str, fn()); 4] = [("launch", launch), ("boot", boot), ("memory", memory), ("roll", roll)];
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    println!("etcd {NEWEST}; median (least to most)");
+    println!("{:44}{:28}{:28}target", "", "etcd-init", "bare etcd");
+    parts
+        .iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
+        .for_each(|(_, part)| part());
+}
+
+/// Alternates the two, so that a drift of the machine hits both alike.
+fn compare<const N: usize>(
+    runs: usize,
+    rows: [(&str, &str, &str); N],
+    mut measure: impl FnMut(Entrypoint) -> [f64; N],
+) {
+    let samples: Vec<_> = (0..runs).map(|_| [Entrypoint::Init, Entrypoint::Bare].map(&mut measure)).collect();
+    for (row, (what, unit, target)) in rows.into_iter().enumerate() {
+        let [init, bare] = [0, 1].map(|side| {
+            let mut values: Vec<_> = samples.iter().map(|sample| sample[side][row]).collect();
+            values.sort_by(f64::total_cmp);
+            format!("{:.2} {unit} ({:.2} to {:.2})", values[runs / 2], values[0], values[runs - 1])
+        });
+        println!("{what:44}{init:28}{bare:28}{target}");
+    }
+}
+
+fn launch() {
+    let mut cluster = Cluster::plain(1);
+    cluster.form(1);
+    until("the version is stored", || cluster[0].data_dir().join("etcd-init/etcd-binary.json").exists());
+    cluster.stop(0..1, SIGTERM);
+    let member = &mut cluster[0];
+    compare(LAUNCHES, [("launch to etcd's exec, with data", "ms", "at most 10 ms")], |entrypoint| {
+        [until_exec(member, entrypoint)]
+    });
+    compare(LAUNCHES, [("launch to etcd's exec, first single member", "ms", "at most 50 ms")], |entrypoint| {
+        let _may_be_missing = std::fs::remove_dir_all(member.data_dir());
+        [until_exec(member, entrypoint)]
+    });
+}
+
+/// With no namespace, whose set-up would be counted. A spawn returns once its exec has succeeded,
+/// and the init logs right after its own.
+fn until_exec(member: &Member, entrypoint: Entrypoint) -> f64 {
+    let mut command =
+        Command::new(if entrypoint == Entrypoint::Init { INIT } else { &member.env["ETCD_INIT_ETCD_BIN"] });
+    command.env_clear().envs(&member.env).stderr(Stdio::piped());
+    let started = Instant::now();
+    let mut process = command.spawn().unwrap();
+    let mut lines = BufReader::new(process.stderr.take().unwrap()).lines();
+    assert!(entrypoint == Entrypoint::Bare || lines.any(|line| line.unwrap().contains("Started etcd")));
+    let elapsed = started.elapsed();
+    kill(Pid::from_raw(process.id() as i32), SIGTERM).unwrap();
+    process.wait().unwrap();
+    elapsed.as_secs_f64() * 1e3
+}
+
+fn boot() {
+    let rows = [
+        ("three new members: until all vote", "s", "at most 2 s above bare"),
+        ("three new members: until all serve", "s", ""),
+    ];
+    compare(BOOTS, rows, |entrypoint| {
+        let mut cluster = Cluster::plain(3);
+        let started = Instant::now();
+        cluster.members[..3].iter_mut().for_each(|member| entrypoint.start(member));
+        let lists_three_voters = |member: &Member| {
+            let (_, list) = http(member.peer_url(), "GET /members", "").unwrap_or_default();
+            list.matches("clientURLs").count() == 3 && !list.contains("isLearner")
+        };
+        until("all vote", || cluster.members[..3].iter().any(lists_three_voters));
+        let all_vote = started.elapsed();
+        (0..3).for_each(|index| _ = cluster.put(index, "key", "value"));
+        [all_vote, started.elapsed()].map(|elapsed| elapsed.as_secs_f64())
+    });
+}
+
+fn memory() {
+    for (security, what) in [(Security::Plain, "plain"), (Security::Full, "mutual TLS and password")] {
+        let mut cluster = Cluster::new(3, NEWEST, security);
+        cluster.form(3);
+        let writer = cluster.writer();
+        // Long enough for every periodic duty to have run.
+        until("ten seconds of writes", || writer.count() > 800);
+        let most = |pid: fn(&Member) -> Pid| {
+            cluster.members[..3].iter().map(|member| resident_mib(pid(member))).fold(0.0, f64::max)
+        };
+        let [init, etcd] =
+            [Member::pid as fn(&Member) -> Pid, Member::etcd_pid].map(|pid| format!("{:.2} MiB", most(pid)));
+        println!("{:44}{init:28}{etcd:28}at most 6 MiB", format!("resident memory, {what}"));
+    }
+}
+
+fn resident_mib(pid: Pid) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let kib =
+        status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse::<f64>().ok());
+    kib.unwrap() / 1024.0
+}
+
+fn roll() {
+    compare(ROLLS, [("rolling restart: longest write stall", "ms", "within 100 ms of bare")], |entrypoint| {
+        let mut cluster = Cluster::plain(3);
+        cluster.members[..3].iter_mut().for_each(|member| entrypoint.start(member));
+        cluster.settles(0..3);
+        let urls = cluster.members[..3].iter().map(|member| member.client_url().to_owned()).collect();
+        let writer = Writer::with_patience(cluster.access.clone(), urls, WRITE_PATIENCE);
+        for index in 0..3 {
+            writer.makes_progress();
+            cluster[index].signal(SIGTERM);
+            cluster[index].exit_code();
+            entrypoint.start(&mut cluster[index]);
+            cluster.settles(0..3);
+        }
+        writer.makes_progress();
+        let longest = writer.finish().windows(2).map(|pair| pair[1].1 - pair[0].1).max().unwrap();
+        [longest.as_secs_f64() * 1e3]
+    });
+}

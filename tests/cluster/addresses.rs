@@ -1,0 +1,128 @@
+//! DNS that is late, stale or wrong, and peer URLs that change.
+
+use crate::support::*;
+
+const DOMAIN: &str = "set.test";
+
+/// Members that advertise `m-N.set.test`, which resolves only once it is published.
+fn named(size: usize) -> Cluster {
+    let mut cluster = Cluster::plain(size);
+    for member in &mut cluster.members {
+        let url = format!("http://{}.{DOMAIN}:{PEER_PORT}", member.name);
+        member.set("ETCD_INITIAL_ADVERTISE_PEER_URLS", url);
+    }
+    cluster.list(0..size);
+    cluster
+}
+
+/// Points member N's name, and the domain, at `addresses[N]`.
+fn publish(cluster: &Cluster, addresses: &[String]) {
+    let names: Vec<_> = (0..addresses.len()).map(|index| format!("m-{index}.{DOMAIN}")).collect();
+    let hosts =
+        names.iter().zip(addresses).flat_map(|(name, address)| [(name.as_str(), address.as_str()), (DOMAIN, address)]);
+    cluster.set_hosts(&hosts.collect::<Vec<_>>());
+}
+
+fn addresses(cluster: &Cluster, size: usize) -> Vec<String> {
+    cluster.members[..size].iter().map(|member| member.address.clone()).collect()
+}
+
+#[test]
+fn late_stale_and_crossed_names_are_waited_out() {
+    let mut cluster = named(3);
+    let right = addresses(&cluster, 3);
+    cluster.set("ETCD_CLUSTER_DOMAIN", DOMAIN).start(0..3)[0].logs(&["Waiting", "m-1.set.test is not in DNS"]);
+    publish(&cluster, &[right[0].clone(), cluster.address(99), right[2].clone()]);
+    cluster[0].logs(&["Waiting", "m-1.set.test:12380: connection refused"]);
+    publish(&cluster, &[right[0].clone(), right[2].clone(), right[2].clone()]);
+    cluster[0].logs(&["Waiting", "m-2 answers there", "DNS may be stale"]);
+    assert!((0..3).all(|index| !cluster[index].has_data()));
+    publish(&cluster, &right);
+    cluster.settles(0..3);
+}
+
+#[test]
+fn a_name_that_leads_to_a_namesake_in_another_cluster_is_no_answer() {
+    let mut other = Cluster::plain(1);
+    let url = format!("http://m-0.other.test:{PEER_PORT}");
+    other[0].set("ETCD_INITIAL_ADVERTISE_PEER_URLS", url);
+    other.set_hosts(&[("m-0.other.test", &other[0].address)]);
+    let ids = other.list(0..1).form(1);
+
+    let mut cluster = named(2);
+    publish(&cluster, &[other[0].address.clone(), cluster[1].address.clone()]);
+    cluster[1].start().logs(&["Waiting", "answers there, whose peer URLs are http://m-0.other.test"]);
+    publish(&cluster, &addresses(&cluster, 2));
+    cluster.start(0..1).settles(0..2);
+    assert_eq!(other.settles(0..1), ids);
+}
+
+#[test]
+fn a_member_whose_list_was_outgrown_is_warned_and_finds_the_others_in_dns() {
+    let mut cluster = named(1);
+    publish(&cluster, &addresses(&cluster, 3));
+    cluster.form(1);
+    let own_list = cluster[0].env["ETCD_INITIAL_CLUSTER"].clone();
+    cluster.list(0..3).start(1..3).settles(0..3);
+    cluster[0].logs(&["WARN", "ETCD_INITIAL_CLUSTER does not list", "m-1", "m-2", "second cluster"]);
+    cluster.put(0, "key", "value");
+
+    cluster.stop(0..1, SIGKILL).wipe(0..1)[0].set("ETCD_INITIAL_CLUSTER", own_list).set("ETCD_CLUSTER_DOMAIN", DOMAIN);
+    cluster.start(0..1).settles(0..3);
+    assert_eq!(cluster.get(0, "key").as_deref(), Some("value"));
+}
+
+#[test]
+fn the_lists_of_peers_widen_the_roster() {
+    let mut cluster = Cluster::plain(3);
+    let whole = cluster[1].env["ETCD_INITIAL_CLUSTER"].clone();
+    cluster.list(0..2)[1].set("ETCD_INITIAL_CLUSTER", whole);
+    cluster.start(0..2)[0].logs(&["Waiting: no answer from m-2"]);
+}
+
+crate::plain_and_secure!(a_changed_peer_url_is_updated);
+
+fn a_changed_peer_url_is_updated(security: Security) {
+    let mut cluster = Cluster::new(3, NEWEST, security);
+    let ids = cluster.form(3);
+    let moved = cluster[2].peer_url().replace(&PEER_PORT.to_string(), "12381");
+    cluster.stop(2..3, SIGTERM)[2]
+        .set("ETCD_LISTEN_PEER_URLS", &moved)
+        .set("ETCD_INITIAL_ADVERTISE_PEER_URLS", &moved)
+        .start();
+    until("the member list has the new URL", || cluster.entries(0)[2].peer_urls == [moved.clone()]);
+    assert_eq!(cluster.settles(0..3), ids);
+}
+
+#[test]
+fn a_lone_member_starts_under_a_new_name_and_address() {
+    let mut cluster = Cluster::plain(1);
+    let id = cluster.form(1)["m-0"];
+    cluster.stop(0..1, SIGTERM);
+    let data_dir = cluster[0].data_dir();
+    cluster[1].set("ETCD_DATA_DIR", data_dir).start();
+    until("the member list follows", || cluster.entries(1)[0].peer_urls == [cluster[1].peer_url()]);
+    assert_eq!(cluster.entries(1)[0].id, id);
+}
+
+/// The two rolls of docs/operations.md.
+#[test]
+fn peer_urls_move_to_tls_one_member_at_a_time() {
+    let mut cluster = Cluster::plain(3);
+    let ids = cluster.form(3);
+    let writer = cluster.writer();
+    for index in 0..3 {
+        cluster[index].stop(SIGTERM);
+        cluster.authority.equip(&mut cluster.members[index], "ETCD_PEER_");
+        cluster.start(index..index + 1).settles(0..3);
+    }
+    for index in 0..3 {
+        let secure = cluster[index].peer_url().replace("http:", "https:");
+        cluster[index].stop(SIGTERM);
+        writer.makes_progress();
+        cluster[index].set("ETCD_LISTEN_PEER_URLS", &secure).set("ETCD_INITIAL_ADVERTISE_PEER_URLS", &secure).start();
+        until("the member list has the new URL", || cluster.entries(index)[index].peer_urls == [secure.clone()]);
+        assert_eq!(cluster.settles(0..3), ids);
+    }
+    cluster.holds_all_of(writer, 0..3);
+}

@@ -1,0 +1,182 @@
+//! Growing, shrinking and rolling, under a client that writes throughout.
+
+use std::ops::Range;
+
+use crate::support::*;
+
+crate::plain_and_secure!(
+    it_grows_shrinks_and_grows_again_on_the_old_volumes,
+    two_of_five_wiped_together_come_back,
+    a_rolling_restart_keeps_every_id,
+    a_rolling_restart_with_prestop_loses_nothing,
+    all_stopped_at_once_with_prestop_come_back,
+    a_rolling_upgrade_from_3_4_keeps_the_data,
+    retired_members_stay_out_until_a_later_list_names_them
+);
+
+/// As the chart's Job runs it: no name, volume or peer certificate, and a list of client URLs.
+fn preupgrade(cluster: &Cluster, listed: Range<usize>) -> Ran {
+    let list: Vec<_> =
+        cluster.members[listed].iter().map(|member| format!("{}={}", member.name, member.client_url())).collect();
+    let mut job = cluster[0].in_namespace(INIT);
+    let is_a_members = |name: &&String| {
+        name.contains("PEER") || name.contains("_URLS") || *name == "ETCD_NAME" || name.starts_with("ALLOW")
+    };
+    cluster[0].env.keys().filter(is_a_members).for_each(|name| _ = job.env_remove(name));
+    Ran::of(job.env("ETCD_DATA_DIR", "/nonexistent").env("ETCD_INITIAL_CLUSTER", list.join(",")).arg("preupgrade"))
+}
+
+fn it_grows_shrinks_and_grows_again_on_the_old_volumes(security: Security) {
+    let mut cluster = Cluster::new(1, NEWEST, security);
+    cluster.form(1);
+    let writer = cluster.writer();
+    let mut size = 1;
+    for next in [3, 5, 3, 5, 3, 1] {
+        preupgrade(&cluster, 0..next).succeeds();
+        cluster.list(0..next);
+        if next > size {
+            cluster.start(size..next)
+        } else {
+            cluster.stop(next..size, SIGTERM)
+        };
+        cluster.settles(0..next);
+        writer.makes_progress();
+        size = next;
+    }
+    assert_eq!(cluster[4].set_aside().len(), 1);
+    cluster.holds_all_of(writer, 0..1);
+}
+
+fn two_of_five_wiped_together_come_back(security: Security) {
+    // 3.5.16 adds nobody until both dead entries are gone.
+    for version in [NEWEST, "3.5.16"] {
+        let mut cluster = Cluster::new(5, version, security);
+        cluster.form(5);
+        let writer = cluster.writer();
+        writer.makes_progress();
+        cluster.stop(0..2, SIGKILL).wipe(0..2).start(0..2).settles(0..5);
+        cluster.holds_all_of(writer, 0..5);
+    }
+}
+
+/// Restarts each of three members in turn. Says whether every id stayed.
+fn roll(cluster: &mut Cluster, before_stop: impl Fn(&mut Member)) -> bool {
+    let ids = cluster.settles(0..3);
+    let writer = cluster.writer();
+    for index in (0..3).rev() {
+        writer.makes_progress();
+        before_stop(&mut cluster[index]);
+        cluster[index].stop(SIGTERM);
+        cluster.start(index..index + 1).settles(0..3);
+    }
+    cluster.holds_all_of(writer, 0..3);
+    cluster.settles(0..3) == ids
+}
+
+fn a_rolling_restart_keeps_every_id(security: Security) {
+    assert!(roll(Cluster::new(3, NEWEST, security).start(0..3), |_| ()));
+}
+
+fn a_rolling_restart_with_prestop_loses_nothing(security: Security) {
+    let mut cluster = Cluster::new(3, NEWEST, security);
+    let leave = |member: &mut Member| assert!(member.run(&["prestop"]).succeeds().err.contains("has left the cluster"));
+    cluster.start(0..3);
+    for _ in 0..2 {
+        assert!(!roll(&mut cluster, leave));
+    }
+    until("only the newest copy is kept", || (0..3).all(|index| cluster[index].set_aside().len() == 1));
+}
+
+fn all_stopped_at_once_with_prestop_come_back(security: Security) {
+    let mut cluster = Cluster::new(3, NEWEST, security);
+    cluster.form(3);
+    let writer = cluster.writer();
+    for signal in [SIGTERM, SIGKILL] {
+        writer.makes_progress();
+        std::thread::scope(|scope| {
+            for member in &mut cluster.members[..3] {
+                scope.spawn(move || {
+                    member.run(&["prestop"]).succeeds();
+                    member.stop(signal);
+                });
+            }
+        });
+        cluster.form(3);
+    }
+    cluster.holds_all_of(writer, 0..3);
+}
+
+fn a_rolling_upgrade_from_3_4_keeps_the_data(security: Security) {
+    let mut cluster = Cluster::new(3, "3.4.23", security);
+    assert!(roll(cluster.start(0..3), |member| _ = member.use_etcd(NEWEST)));
+    let status = cluster[0].run(&["status", "--json"]).succeeds().json();
+    assert!(status["members"].as_array().unwrap().iter().all(|member| member["version"] == NEWEST), "{status}");
+}
+
+fn retired_members_stay_out_until_a_later_list_names_them(security: Security) {
+    let mut cluster = Cluster::new(5, NEWEST, security);
+    cluster.form(5);
+    let writer = cluster.writer();
+    (3..5).for_each(|index| drop(cluster[index].logs(&["is a voter"])));
+    preupgrade(&cluster, 0..3).succeeds();
+    cluster[3].logs(&["Waiting: m-3 was retired"]);
+
+    cluster[4].stop(SIGTERM);
+    cluster[4].start().logs(&["Waiting: m-4 was retired"]);
+    assert!(cluster[4].has_data());
+    cluster[4].stop(SIGTERM);
+    cluster[4].wipe().start();
+    // By the reminder, the leader has looked at the roster several times.
+    until("the reminder", || cluster[4].log().matches("Waiting: m-4 was retired").count() >= 2);
+    cluster.settles(0..3);
+
+    preupgrade(&cluster, 0..5).succeeds();
+    cluster.settles(0..5);
+    cluster.holds_all_of(writer, 0..5);
+}
+
+#[test]
+fn neither_hook_costs_quorum() {
+    let mut cluster = Cluster::plain(3);
+    let ids = cluster.set("ETCD_INIT_PREUPGRADE_TIMEOUT", "3").form(3);
+    cluster[1].stop(SIGKILL);
+    assert!(cluster[2].run(&["prestop"]).succeeds().err.contains("Staying in the cluster: without m-2"));
+    preupgrade(&cluster, 0..2).fails_saying(&["only 1 of the 2 voters"]);
+    assert_eq!(cluster.start(1..2).settles(0..3), ids);
+
+    // A member that is down can go, even by a member's own list of peer URLs.
+    cluster[2].stop(SIGKILL);
+    cluster.set("ETCD_INIT_PREUPGRADE_TIMEOUT", "60").list(0..1)[0].run(&["preupgrade"]).succeeds();
+    assert!(cluster[0].run(&["prestop"]).succeeds().err.contains("is the last voter"));
+    cluster.settles(0..1);
+}
+
+#[test]
+fn preupgrade_removes_nothing_on_an_empty_or_foreign_list() {
+    let mut cluster = Cluster::plain(2);
+    let ids = cluster.set("ETCD_INIT_PREUPGRADE_TIMEOUT", "1").form(2);
+    preupgrade(&cluster, 0..0).succeeds();
+    let foreign = format!("other={}", cluster[0].client_url());
+    cluster[0].set("ETCD_INITIAL_CLUSTER", foreign).run(&["preupgrade"]).fails_saying(&["names none of the voters"]);
+    assert_eq!(cluster.settles(0..2), ids);
+}
+
+#[test]
+fn preupgrade_passes_a_first_install_fails_on_silence_and_waits_for_its_network() {
+    let mut cluster = Cluster::plain(2);
+    let address = cluster[0].address.clone();
+    let job = &mut cluster[4];
+    job.set("ETCD_INITIAL_CLUSTER", format!("m-0=http://m-0.test:{CLIENT_PORT}"))
+        .set("ETCD_INIT_PREUPGRADE_TIMEOUT", "1");
+    assert!(job.run(&["preupgrade"]).succeeds().err.contains("first install"));
+    cluster.set_hosts(&[("m-0.test", &address)]);
+    cluster[4].run(&["preupgrade"]).fails_saying(&["connection refused"]);
+
+    cluster.set_hosts(&[]);
+    cluster.form(2);
+    cluster[4].unset("ETCD_INIT_PREUPGRADE_TIMEOUT").arguments = vec!["preupgrade".into()];
+    cluster[4].start().logs(&["Waiting: m-0.test is not in DNS"]);
+    cluster.set_hosts(&[("m-0.test", &address)]);
+    assert_eq!(cluster[4].exit_code(), 0);
+    cluster.settles(0..1);
+}

@@ -1,0 +1,315 @@
+//! Everything that can happen next, and what must always hold.
+
+use stateright::{Model, Property};
+
+use crate::product::{self, Decision, Flaw};
+use crate::world::*;
+
+#[derive(Clone, Copy)]
+pub struct Scenario {
+    pub size: usize,
+    pub start: Start,
+    pub faults: Faults,
+    pub flaw: Option<Flaw>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Start {
+    Empty,
+    /// So many members already vote.
+    Formed(usize),
+    /// All have just been started by etcd's static bootstrap, and none has announced itself.
+    Bootstrapped,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Step {
+    Start(usize),
+    /// One round of questions, in which the peers in the mask stay silent.
+    Decide {
+        at: usize,
+        silent: u8,
+        reaches_client_port: bool,
+    },
+    Act {
+        at: usize,
+        through: usize,
+    },
+    /// etcd catches up and announces itself, or learns of its removal.
+    Raft(usize),
+    LeaderDecides {
+        cluster: usize,
+        is_impatient: bool,
+    },
+    LeaderActs,
+    Crash(usize),
+    Wipe(usize),
+    Cut(usize),
+    Heal(usize),
+    HearEarly {
+        at: usize,
+        peer: usize,
+    },
+    NewSnapshot(usize),
+    Prestop(usize),
+    Preupgrade {
+        cluster: usize,
+        keep: usize,
+    },
+    Readmit(usize),
+}
+
+pub const TWO_CLUSTERS: &str = "never two clusters";
+pub const ID_REUSED: &str = "no id that has started runs on a second volume";
+pub const ALL_VOTE: &str = "after every fault, all can end as voters";
+
+impl Model for Scenario {
+    type State = World;
+    type Action = Step;
+
+    fn init_states(&self) -> Vec<World> {
+        let mut world = World { left: self.faults, ..World::default() };
+        let (formed, started) = match self.start {
+            Start::Empty => (0, false),
+            Start::Formed(formed) => (formed, true),
+            Start::Bootstrapped => (self.size, false),
+        };
+        if formed > 0 {
+            let list: List = std::array::from_fn(|at| {
+                (at < formed).then(|| Entry { id: world.new_id(at), learner: false, started })
+            });
+            for (machine, entry) in world.machines.iter_mut().zip(list.iter().flatten()) {
+                (machine.data, machine.process) =
+                    (Some(Data { cluster: 0, id: entry.id, view: list }), Process::Running);
+            }
+            world.clusters.push(Cluster { list, ..Cluster::default() });
+        }
+        vec![world]
+    }
+
+    fn actions(&self, world: &World, steps: &mut Vec<Step>) {
+        for at in 0..self.size {
+            steps.extend(
+                [
+                    Step::Start,
+                    Step::Raft,
+                    Step::Crash,
+                    Step::Wipe,
+                    Step::Cut,
+                    Step::Heal,
+                    Step::NewSnapshot,
+                    Step::Prestop,
+                ]
+                .map(|step| step(at)),
+            );
+            match &world.machines[at].process {
+                Process::Waiting(Waiting { intent: Some(_), .. }) => {
+                    steps.extend((0..self.size).map(|through| Step::Act { at, through }))
+                }
+                Process::Waiting(_) => {
+                    for silent in (0..1 << self.size).filter(|mask| mask >> at & 1 == 0) {
+                        steps.extend([true, false].map(|reaches_client_port| Step::Decide {
+                            at,
+                            silent,
+                            reaches_client_port,
+                        }));
+                    }
+                    steps.extend((0..self.size).filter(|peer| *peer != at).map(|peer| Step::HearEarly { at, peer }));
+                }
+                _ => {}
+            }
+        }
+        for cluster in (0..world.clusters.len()).filter(|cluster| world.has_quorum(*cluster)) {
+            steps.extend([true, false].map(|is_impatient| Step::LeaderDecides { cluster, is_impatient }));
+            steps.extend((1..self.size).map(|keep| Step::Preupgrade { cluster, keep }));
+            steps.push(Step::Readmit(cluster));
+        }
+        steps.push(Step::LeaderActs);
+    }
+
+    fn next_state(&self, before: &World, step: Step) -> Option<World> {
+        let mut world = before.clone();
+        self.apply(&mut world, step)?;
+        (world != *before).then_some(world)
+    }
+
+    fn properties(&self) -> Vec<Property<Self>> {
+        vec![
+            Property::always(TWO_CLUSTERS, |_, world: &World| {
+                (0..world.clusters.len()).filter(|cluster| world.is_viable(*cluster)).count() <= 1
+            }),
+            Property::always(ID_REUSED, |_, world: &World| world.broken != Some(Rule::IdReused)),
+            Property::always("nothing is founded while a member has data", |_, world: &World| {
+                world.broken != Some(Rule::FoundedOverData)
+            }),
+            Property::always("a listed member's data is never set aside", |_, world: &World| {
+                world.broken != Some(Rule::MembersDataSetAside)
+            }),
+            Property::always("no removal costs quorum", |_, world: &World| {
+                world.broken != Some(Rule::RemovalCostQuorum)
+            }),
+            Property::always("a retired member is never chosen to vote", |_, world: &World| {
+                world.broken != Some(Rule::RetiredMemberRejoined)
+            }),
+            Property::sometimes(ALL_VOTE, |scenario: &Self, world: &World| {
+                let votes = |at| world.is_in_touch(at) && world.membership(at).is_some_and(|(_, entry)| !entry.learner);
+                world.left == Faults::default() && (0..scenario.size).all(votes)
+            }),
+        ]
+    }
+}
+
+fn spend(budget: &mut u8) -> Option<()> {
+    *budget = budget.checked_sub(1)?;
+    Some(())
+}
+
+fn waiting(world: &mut World, at: usize) -> Option<&mut Waiting> {
+    match &mut world.machines[at].process {
+        Process::Waiting(waiting) => Some(waiting),
+        _ => None,
+    }
+}
+
+fn only_if(condition: bool) -> Option<()> {
+    condition.then_some(())
+}
+
+impl Scenario {
+    /// `None` where the step cannot happen.
+    fn apply(&self, world: &mut World, step: Step) -> Option<()> {
+        match step {
+            Step::Start(at) => {
+                only_if(world.machines[at].process == Process::Down)?;
+                self.open_room(world, at, None);
+                if world.machines[at].data.is_some() {
+                    self.decide(world, at, u8::MAX, false)?;
+                }
+            }
+            Step::Decide { at, silent, reaches_client_port } => self.decide(world, at, silent, reaches_client_port)?,
+            Step::Act { at, through } => act(world, at, through)?,
+            Step::Raft(at) => self.raft(world, at)?,
+            Step::LeaderDecides { cluster, is_impatient } => {
+                only_if(world.leader_intent.is_none())?;
+                let change = product::steer(world, cluster, is_impatient)?;
+                if is_impatient {
+                    only_if(Some(change) != product::steer(world, cluster, false))?;
+                    spend(&mut world.left.removals)?;
+                }
+                let Cluster { list, retired } = &world.clusters[cluster];
+                if (0..MAX).any(|at| retired[at] && list[at].is_some_and(|entry| change == Change::Promote(entry.id))) {
+                    world.broken = Some(Rule::RetiredMemberRejoined);
+                }
+                world.leader_intent = Some((cluster, change));
+            }
+            Step::LeaderActs => world.leader_intent.take().map(|(cluster, change)| world.change(cluster, change))?,
+            Step::Crash(at) => {
+                only_if(world.machines[at].process != Process::Down)?;
+                spend(&mut world.left.crashes)?;
+                world.machines[at].process = Process::Down;
+            }
+            Step::Wipe(at) => {
+                let machine = &mut world.machines[at];
+                only_if(machine.data.is_some() || machine.has_set_aside)?;
+                spend(&mut world.left.wipes)?;
+                (machine.data, machine.has_set_aside, machine.is_cut_off, machine.process) = Default::default();
+            }
+            Step::Cut(at) => {
+                only_if(world.machines[at].process == Process::Running && !world.machines[at].is_cut_off)?;
+                spend(&mut world.left.partitions)?;
+                world.machines[at].is_cut_off = true;
+            }
+            Step::Heal(at) => world.machines[at].is_cut_off = false,
+            Step::HearEarly { at, peer } => {
+                spend(&mut world.left.stale_answers)?;
+                let heard = world.hear(at, peer)?;
+                only_if(waiting(world, at)?.stale.replace((peer, heard)).is_none())?;
+            }
+            Step::NewSnapshot(at) => {
+                only_if(world.machines[at].data.is_none())?;
+                spend(&mut world.left.new_snapshots)?;
+                world.machines[at].snapshot = world.machines.iter().map(|machine| machine.snapshot).max()? + 1;
+            }
+            Step::Prestop(at) => {
+                let (cluster, entry) = world.membership(at).filter(|_| world.is_in_touch(at))?;
+                spend(&mut world.left.removals)?;
+                if product::prestop_leaves(world, cluster, at) {
+                    world.change(cluster, Change::Remove(entry.id));
+                }
+                world.machines[at].process = Process::Down;
+            }
+            Step::Preupgrade { cluster, keep } => {
+                let at = product::preupgrade_removes(world, cluster, keep)?;
+                spend(&mut world.left.removals)?;
+                let entry = world.clusters[cluster].list[at]?;
+                world.clusters[cluster].retired[at] = entry.started;
+                world.change(cluster, Change::Remove(entry.id));
+            }
+            Step::Readmit(cluster) => world.clusters[cluster].retired = Default::default(),
+        }
+        Some(())
+    }
+
+    fn open_room(&self, world: &mut World, at: usize, had_voted: Option<bool>) {
+        // Nobody backs a member that has data, so its nonce does not matter.
+        world.machines[at].nonces += u8::from(world.machines[at].data.is_none());
+        world.machines[at].process = Process::Waiting(Waiting { had_voted, ..Waiting::default() });
+    }
+
+    fn decide(&self, world: &mut World, at: usize, silent: u8, reaches_client_port: bool) -> Option<()> {
+        let mut heard: Vec<_> =
+            (0..self.size).map(|peer| world.hear(at, peer).filter(|_| peer != at && silent >> peer & 1 == 0)).collect();
+        if let Some((peer, stale)) = waiting(world, at)?.stale.take() {
+            heard[peer] = Some(stale);
+        }
+        let quorum = heard.iter().find_map(|heard| match heard {
+            Some(Heard::View { cluster, .. }) if reaches_client_port && world.has_quorum(*cluster) => Some(*cluster),
+            _ => None,
+        });
+        only_if(quorum.is_some() == reaches_client_port)?;
+        match product::decide(world, at, &heard, quorum, self.flaw) {
+            Decision::Wait => {}
+            Decision::Start => world.machines[at].process = Process::Running,
+            Decision::Back(nonce) => waiting(world, at)?.backing = Some(nonce),
+            Decision::Intend(intent) => waiting(world, at)?.intent = Some(intent),
+        }
+        Some(())
+    }
+
+    fn raft(&self, world: &mut World, at: usize) -> Option<()> {
+        let data = world.machines[at].data.filter(|_| world.machines[at].process == Process::Running)?;
+        if world.membership(at).is_none() {
+            self.open_room(world, at, Some(data.view[at].is_some_and(|entry| entry.started && !entry.learner)));
+            return Some(());
+        }
+        only_if(world.is_in_touch(at))?;
+        let mut list = world.clusters[data.cluster].list;
+        list[at].as_mut()?.started = true;
+        world.commit(data.cluster, list);
+        Some(())
+    }
+}
+
+fn act(world: &mut World, at: usize, through: usize) -> Option<()> {
+    let intent = waiting(world, at)?.intent.take()?;
+    only_if(through == at || matches!(intent, Intent::Join(_)))?;
+    match intent {
+        Intent::Found => {
+            if world.machines.iter().any(|machine| machine.data.is_some()) {
+                world.broken = Some(Rule::FoundedOverData);
+            }
+            world.found(at);
+        }
+        Intent::SetAside => {
+            if world.membership(at).is_some() {
+                world.broken = Some(Rule::MembersDataSetAside);
+            }
+            (world.machines[at].data, world.machines[at].has_set_aside) = (None, true);
+            world.machines[at].nonces += 1;
+            waiting(world, at)?.had_voted = None;
+        }
+        Intent::Change(cluster, change) => world.change(cluster, change),
+        Intent::Join(named) => world.join(at, named, through),
+    }
+    Some(())
+}

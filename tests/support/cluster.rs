@@ -1,0 +1,260 @@
+//! Members on a loopback subnet of their own.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::net::TcpListener;
+use std::ops::{Index, IndexMut, Range};
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::*;
+
+pub const CLIENT_PORT: u16 = 12379;
+pub const PEER_PORT: u16 = 12380;
+pub const PASSWORD: &str = "pear $tone:#7";
+const MAX_MEMBERS: usize = 5;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Security {
+    Plain,
+    Password,
+    /// Mutual TLS on both sides, and a root password.
+    Full,
+}
+
+pub struct Cluster {
+    /// All that could ever run, listed or not.
+    pub members: Vec<Member>,
+    pub access: Access,
+    pub authority: Authority,
+    subnet: String,
+    _subnet_lock: TcpListener,
+    dir: TempDir,
+}
+
+impl Cluster {
+    pub fn plain(size: usize) -> Self {
+        Self::new(size, NEWEST, Security::Plain)
+    }
+
+    pub fn new(size: usize, version: &str, security: Security) -> Self {
+        let dir = tempfile::Builder::new().prefix("etcd-init-test-").tempdir().unwrap();
+        let subnets = (0..250 * 100).map(|n| format!("127.{}.{}", 100 + n / 250, 1 + n % 250));
+        let lock = |subnet: String| Some((TcpListener::bind((format!("{subnet}.254"), PEER_PORT)).ok()?, subnet));
+        let (_subnet_lock, subnet) = subnets.filter_map(lock).next().unwrap();
+        fs::write(dir.path().join("nsswitch.conf"), "passwd: files\ngroup: files\nhosts: files\n").unwrap();
+        let authority = Authority::new(dir.path(), "ca");
+        let access = Access {
+            tls: (security == Security::Full).then(|| (authority.path.clone(), authority.issue("tester", &[]))),
+            password: (security != Security::Plain).then(|| PASSWORD.to_owned()),
+        };
+        let mut cluster = Self { members: Vec::new(), access, authority, subnet, _subnet_lock, dir };
+        cluster.members = (0..MAX_MEMBERS).map(|index| cluster.member(index, version, security)).collect();
+        cluster.set_hosts(&[]);
+        cluster.list(0..size);
+        cluster
+    }
+
+    fn member(&self, index: usize, version: &str, security: Security) -> Member {
+        let (name, address) = (format!("m-{index}"), self.address(index + 1));
+        let home = self.path(&name);
+        fs::create_dir(&home).unwrap();
+        let (env, arguments, prelude) = Default::default();
+        let cluster_dir = self.dir.path().to_owned();
+        let mut member =
+            Member { name, address, home, env, arguments, prelude, cluster_dir, process: None, log_start: 0 };
+        let Member { name, address, home, .. } = &member;
+        let scheme = if security == Security::Full { "https" } else { "http" };
+        let [client, peer] = [CLIENT_PORT, PEER_PORT].map(|port| format!("{scheme}://{address}:{port}"));
+        let path = |path: &Path| path.display().to_string();
+        let variables = [
+            ("PATH", std::env::var("PATH").unwrap()),
+            ("RESOLV_MULTI", "on".to_owned()),
+            ("ETCD_NAME", name.clone()),
+            ("ETCD_DATA_DIR", path(&home.join("data"))),
+            ("ETCD_CONF_FILE", path(&home.join("etcd.yaml"))),
+            ("ETCD_SNAPSHOTS_DIR", path(&self.path("snapshots"))),
+            ("ETCD_DAEMON_USER", "root".to_owned()),
+            ("ETCD_LISTEN_CLIENT_URLS", client.clone()),
+            ("ETCD_ADVERTISE_CLIENT_URLS", client),
+            ("ETCD_LISTEN_PEER_URLS", peer.clone()),
+            ("ETCD_INITIAL_ADVERTISE_PEER_URLS", peer),
+        ];
+        member.env = variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        member.use_etcd(version);
+        match security {
+            Security::Plain => member.set("ALLOW_NONE_AUTHENTICATION", "yes"),
+            _ => member.set("ETCD_ROOT_PASSWORD", PASSWORD).set("ETCD_BCRYPT_COST", "4"),
+        };
+        if security == Security::Full {
+            self.authority.equip(&mut member, "ETCD_");
+            self.authority.equip(&mut member, "ETCD_PEER_");
+        }
+        member
+    }
+
+    pub fn address(&self, host: usize) -> String {
+        format!("{}.{host}", self.subnet)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    /// Replaces what names resolve to. In place, since the file is mounted.
+    pub fn set_hosts(&self, hosts: &[(&str, &str)]) {
+        use std::io::Write;
+        let lines = hosts.iter().map(|(name, address)| format!("{address} {name}\n"));
+        let mut file = fs::File::options().create(true).write(true).truncate(false).open(self.path("hosts")).unwrap();
+        file.write_all(
+            format!("{:\n<2048}", "127.0.0.1 localhost\n".to_owned() + &lines.collect::<String>()).as_bytes(),
+        )
+        .unwrap();
+    }
+
+    pub fn set(&mut self, name: &str, value: impl AsRef<std::ffi::OsStr>) -> &mut Self {
+        self.members.iter_mut().for_each(|member| _ = member.set(name, &value));
+        self
+    }
+
+    /// Sets the member list that each gets at its next start.
+    pub fn list(&mut self, listed: Range<usize>) -> &mut Self {
+        let pairs: Vec<_> =
+            self.members[listed].iter().map(|member| format!("{}={}", member.name, member.peer_url())).collect();
+        self.set("ETCD_INITIAL_CLUSTER", pairs.join(","))
+    }
+
+    pub fn start(&mut self, indexes: Range<usize>) -> &mut Self {
+        self.members[indexes].iter_mut().for_each(|member| _ = member.start());
+        self
+    }
+
+    /// All at once.
+    pub fn stop(&mut self, indexes: Range<usize>, signal: Signal) -> &mut Self {
+        std::thread::scope(|scope| {
+            self.members[indexes].iter_mut().for_each(|member| drop(scope.spawn(move || member.stop(signal))))
+        });
+        self
+    }
+
+    pub fn wipe(&mut self, indexes: Range<usize>) -> &mut Self {
+        self.members[indexes].iter_mut().for_each(|member| _ = member.wipe());
+        self
+    }
+
+    /// Starts the first `size` members, and returns their ids once they all serve.
+    #[track_caller]
+    pub fn form(&mut self, size: usize) -> BTreeMap<String, u64> {
+        self.start(0..size).settles(0..size)
+    }
+
+    /// Waits until exactly these members are the voters, in one cluster, and each of them serves.
+    /// No init may have exited. Returns their ids by name.
+    #[track_caller]
+    pub fn settles(&mut self, voters: impl IntoIterator<Item = usize>) -> BTreeMap<String, u64> {
+        let voters: Vec<_> = voters.into_iter().collect();
+        let names: Vec<_> = voters.iter().map(|index| (self[*index].name.clone(), false)).collect();
+        let entries = eventually(&format!("the voters are {voters:?}"), || {
+            self.members.iter_mut().filter(|member| member.is_started()).for_each(Member::assert_running);
+            let lists = voters
+                .iter()
+                .map(|index| self.access.members(self[*index].client_url()))
+                .collect::<Result<Vec<_>, _>>()?;
+            let found: Vec<_> = lists[0].iter().map(|entry| (entry.name.clone(), entry.learner)).collect();
+            if found == names && lists.iter().all(|list| *list == lists[0]) {
+                Ok(lists[0].clone())
+            } else {
+                Err(format!("{lists:?}"))
+            }
+        });
+        entries.into_iter().map(|entry| (entry.name, entry.id)).collect()
+    }
+
+    /// The member list as the member at `index` gives it, once it serves.
+    #[track_caller]
+    pub fn entries(&self, index: usize) -> Vec<Entry> {
+        eventually("a member list", || self.access.members(self[index].client_url()))
+    }
+
+    #[track_caller]
+    pub fn put(&self, index: usize, key: &str, value: &str) -> i64 {
+        eventually("a write", || self.access.put(self[index].client_url(), key, value))
+    }
+
+    #[track_caller]
+    pub fn get(&self, index: usize, key: &str) -> Option<String> {
+        eventually("a read", || self.access.read(self[index].client_url(), key)).remove(key)
+    }
+
+    /// Writes to whichever member takes it, until checked.
+    pub fn writer(&self) -> Writer {
+        Writer::start(self.access.clone(), self.members.iter().map(|member| member.client_url().to_owned()).collect())
+    }
+
+    /// Stops the writer, and finds every write that was acknowledged on each of these members.
+    #[track_caller]
+    pub fn holds_all_of(&self, writer: Writer, members: impl IntoIterator<Item = usize>) {
+        writer.makes_progress();
+        let acknowledged = writer.finish();
+        for index in members {
+            let stored = eventually("a read", || self.access.read(self[index].client_url(), "written/"));
+            let lost: Vec<_> = acknowledged.iter().filter(|(key, _)| !stored.contains_key(key)).collect();
+            assert!(
+                lost.is_empty(),
+                "m-{index} lacks {} of {} writes: {:?}",
+                lost.len(),
+                acknowledged.len(),
+                lost.first()
+            );
+        }
+    }
+
+    /// Removes a member as an operator would, once etcd allows it.
+    #[track_caller]
+    pub fn remove_by_hand(&self, through: usize, id: u64) {
+        let is_listed = || self.entries(through).iter().any(|entry| entry.id == id);
+        eventually("the removal", || match self[through].run(&["etcdctl", "member", "remove", &format!("{id:x}")]) {
+            ran if is_listed() => Err(ran.err),
+            _ => Ok(()),
+        });
+    }
+
+    pub fn save_snapshot(&self, index: usize, name: &str) -> PathBuf {
+        let path = self.path("snapshots").join(name);
+        fs::create_dir_all(self.path("snapshots")).unwrap();
+        self[index].run(&["etcdctl", "snapshot", "save", path.to_str().unwrap()]).succeeds();
+        path
+    }
+}
+
+impl Index<usize> for Cluster {
+    type Output = Member;
+
+    fn index(&self, index: usize) -> &Member {
+        &self.members[index]
+    }
+}
+
+impl IndexMut<usize> for Cluster {
+    fn index_mut(&mut self, index: usize) -> &mut Member {
+        &mut self.members[index]
+    }
+}
+
+impl Drop for Cluster {
+    /// A failed test shows the inits' lines, and keeps the volumes and whole logs.
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            for member in &self.members {
+                let log = member.whole_log();
+                let ours = log
+                    .lines()
+                    .filter(|line| line.get(10..11) == Some("T") || line.contains("fatal") || line.contains("panic"));
+                ours.for_each(|line| eprintln!("{}: {line}", member.name));
+            }
+            eprintln!("kept {}", self.dir.path().display());
+            self.dir.disable_cleanup(true);
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Real members for tests and benchmarks: each init is PID 1 of its own namespace.
+#![allow(dead_code, unused_imports, reason = "each test and benchmark program uses a part of this")]
+
+mod client;
+mod cluster;
+mod member;
+mod pki;
+mod proxy;
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use client::{Access, Entry, Writer, block_on, http};
+pub use cluster::{CLIENT_PORT, Cluster, PASSWORD, PEER_PORT, Security};
+pub use member::{Member, Ran, children_of};
+pub use nix::sys::signal::Signal::{self, SIGKILL, SIGTERM};
+pub use pki::Authority;
+pub use proxy::Proxy;
+
+pub const INIT: &str = env!("CARGO_BIN_EXE_etcd-init");
+pub const NEWEST: &str = "3.5.30";
+pub const VERSIONS: [&str; 3] = [NEWEST, "3.5.16", "3.4.23"];
+
+/// Generous, since it only bounds how long a failure takes to show.
+const DEADLINE: Duration = Duration::from_secs(90);
+
+pub fn etcd_tool(version: &str, name: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!(".tools/etcd-{version}/{name}"));
+    assert!(path.exists(), "{} is missing; run scripts/test, which fetches it", path.display());
+    path
+}
+
+/// Polls until `attempt` succeeds, and fails with its last error at the deadline.
+#[track_caller]
+pub fn eventually<T, E: Display>(what: &str, mut attempt: impl FnMut() -> Result<T, E>) -> T {
+    let started = Instant::now();
+    loop {
+        match attempt() {
+            Ok(value) => return value,
+            Err(error) if started.elapsed() > DEADLINE => panic!("never happened: {what}: {error}"),
+            Err(_) => {
+                std::thread::sleep((started.elapsed() / 50).clamp(Duration::from_millis(1), Duration::from_millis(50)))
+            }
+        }
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || holds().then_some(()).ok_or("it does not hold"));
+}
+
+/// Every path under `root` with its size, mode and time: equal before and after means untouched.
+pub fn listing(root: &Path) -> Vec<String> {
+    use std::os::unix::fs::MetadataExt;
+    let Ok(found) = root.symlink_metadata() else { return Vec::new() };
+    let mut lines =
+        vec![format!("{} {} {:o} {}.{}", root.display(), found.len(), found.mode(), found.mtime(), found.mtime_nsec())];
+    lines.extend(root.read_dir().into_iter().flatten().flat_map(|entry| listing(&entry.unwrap().path())));
+    lines.sort();
+    lines
+}
+
+/// Makes one test of `$check` for each etcd version.
+#[macro_export]
+macro_rules! on_each_version {
+    ($($check:ident),+) => {$(
+        mod $check {
+            #[test]
+            fn etcd_3_5_30() {
+                super::$check("3.5.30");
+            }
+            #[test]
+            fn etcd_3_5_16() {
+                super::$check("3.5.16");
+            }
+            #[test]
+            fn etcd_3_4_23() {
+                super::$check("3.4.23");
+            }
+        }
+    )+};
+}
+
+/// Makes two tests of `$check`: plain, and with mutual TLS and a root password.
+#[macro_export]
+macro_rules! plain_and_secure {
+    ($($check:ident),+) => {$(
+        mod $check {
+            #[test]
+            fn plain() {
+                super::$check($crate::support::Security::Plain);
+            }
+            #[test]
+            fn secure() {
+                super::$check($crate::support::Security::Full);
+            }
+        }
+    )+};
+}
