@@ -7,8 +7,8 @@ use anyhow::Result;
 
 use crate::cluster::Dialer;
 use crate::process::{Binary, Children};
-use crate::settings::{Settings, Version, url};
-use crate::volume::Volume;
+use crate::settings::{Listed, Settings, Version, url};
+use crate::volume::{Db, Volume};
 
 pub struct Node {
     pub settings: Arc<Settings>,
@@ -58,6 +58,11 @@ impl Node {
 
     pub fn peer_urls(&self) -> Vec<String> {
         url::strings(&self.settings.peer_urls)
+    }
+
+    /// The members that this member's db lists.
+    pub fn known_members(&self) -> Vec<Listed> {
+        Db::open(&self.volume.db_path()).map(|db| db.members()).unwrap_or_default().iter().map(Listed::from).collect()
     }
 
     pub fn is_paused(&self) -> bool {

@@ -8,7 +8,8 @@ use anyhow::Result;
 use nix::sys::signal::Signal;
 use tracing::{error, info, warn};
 
-use crate::decide::{Exit, Member};
+use crate::cluster::Asker;
+use crate::decide::{Answer, Exit, Member};
 use crate::duties::{self, Run};
 use crate::node::Node;
 use crate::process::{Child, Status, Stop};
@@ -18,6 +19,9 @@ use crate::start::{self, Launch};
 /// has another cause, such as a port that is taken.
 const JOIN_ATTEMPTS: u32 = 5;
 const JOIN_PAUSE: Duration = Duration::from_millis(200);
+
+/// What is left of Docker's 10 s after the default stop timeout.
+const REMOVAL_CHECK: Duration = Duration::from_secs(1);
 
 enum Event {
     StopRequested(i32),
@@ -118,10 +122,18 @@ async fn stop_etcd(node: &Node, etcd: &mut Child) -> i32 {
     let deadline = node.settings.own.stop_timeout;
     match etcd.stop(deadline).await {
         Some(Status::Killed(signal)) if signal == Signal::SIGTERM as i32 => 0,
+        Some(Status::Exited(1..)) if was_removed(node).await => 0,
         Some(status) => status.code(),
         None => {
             warn!("etcd did not stop within {deadline:?} (ETCD_INIT_STOP_TIMEOUT), and was killed");
             0
         }
     }
+}
+
+/// A stop often follows a hook that removed the member, whose etcd may then end with any status.
+async fn was_removed(node: &Node) -> bool {
+    let asker = Asker { identity: node.volume.identity(), ..Asker::default() };
+    let peers = tokio::time::timeout(REMOVAL_CHECK, node.dialer.survey(node.known_members(), &asker)).await;
+    peers.unwrap_or_default().iter().any(|peer| matches!(&peer.answer, Answer::Running(view) if view.removed_asker))
 }

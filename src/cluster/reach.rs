@@ -113,7 +113,7 @@ impl Dialer {
     /// The ids of the members whose etcd answers on either port. A Job has no peer certificate.
     pub async fn answering(&self, members: &[Member], cluster_id: u64) -> Vec<u64> {
         let answers = async |member: &Member| {
-            (self.status_of(member).await.is_ok() || self.view_of(member, cluster_id).await.is_some())
+            (self.view_of(member, cluster_id).await.is_some() || self.status_of(member).await.is_ok())
                 .then_some(member.id)
         };
         join_all(members.iter().map(answers)).await.into_iter().flatten().collect()

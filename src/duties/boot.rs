@@ -62,7 +62,7 @@ pub async fn report_foreign_peers(run: &Run, identity: Identity) -> Infallible {
     let mut log = Repeats::default();
     loop {
         tokio::time::sleep(FOREIGN_CHECK).await;
-        let peers = run.node.dialer.survey(Vec::new(), &Asker::default()).await;
+        let peers = run.node.dialer.survey(run.node.known_members(), &Asker::default()).await;
         let states = peers.iter().filter_map(|peer| match &peer.answer {
             Answer::Running(view) if view.cluster_id == identity.cluster_id => None,
             Answer::Running(view) => Some(format!(

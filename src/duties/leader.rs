@@ -47,7 +47,9 @@ pub async fn watch(run: &Run, identity: Identity) -> &'static str {
         if ask_roster {
             roster_due = Instant::now() + ROSTER_LOOK;
         }
-        if (ask_roster || members.iter().any(|member| member.learner)) && !node.is_paused() {
+        // etcd panics on a Status call once it has applied its own removal.
+        let is_voter = voters(&members).any(|voter| voter.id == identity.member_id);
+        if is_voter && (ask_roster || members.iter().any(|member| member.learner)) && !node.is_paused() {
             match leader.lead(ask_roster).await {
                 Ok(false) => {}
                 Ok(true) => {

@@ -1,5 +1,6 @@
 //! TLS in the waiting room and in the init's own calls.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use crate::support::*;
@@ -28,22 +29,21 @@ fn auto_tls_forms_a_cluster_and_replaces_a_member(version: &str) {
     forms_and_replaces_a_member(cluster);
 }
 
-#[test]
-fn one_self_signed_rsa_certificate_can_be_its_own_authority() {
-    let mut cluster = Cluster::plain(3);
+/// A certificate for every member, as `openssl req -x509` makes it: marked as a CA.
+fn self_signed(cluster: &Cluster, key_kind: &[&str]) -> (PathBuf, PathBuf) {
     let (certificate, key) = (cluster.path("shared.crt"), cluster.path("shared.key"));
     let names: Vec<_> = cluster.members.iter().map(|member| format!("IP:{}", member.address)).collect();
     let mut openssl = Command::new("openssl");
-    openssl.args(["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=etcd", "-addext"]);
-    Ran::of(
-        openssl
-            .arg(format!("subjectAltName=IP:127.0.0.1,{}", names.join(",")))
-            .arg("-out")
-            .arg(&certificate)
-            .arg("-keyout")
-            .arg(&key),
-    )
-    .succeeds();
+    openssl.args(["req", "-x509", "-nodes", "-subj", "/CN=etcd", "-newkey"]).args(key_kind);
+    openssl.args(["-addext", &format!("subjectAltName=IP:127.0.0.1,{}", names.join(","))]);
+    Ran::of(openssl.arg("-out").arg(&certificate).arg("-keyout").arg(&key)).succeeds();
+    (certificate, key)
+}
+
+#[test]
+fn one_self_signed_rsa_certificate_can_be_its_own_authority() {
+    let mut cluster = Cluster::plain(3);
+    let (certificate, key) = self_signed(&cluster, &["rsa:2048"]);
     for side in ["ETCD_", "ETCD_PEER_"] {
         cluster.set(&format!("{side}CERT_FILE"), &certificate).set(&format!("{side}KEY_FILE"), &key);
         cluster.set(&format!("{side}TRUSTED_CA_FILE"), &certificate);
@@ -90,4 +90,18 @@ fn a_running_leader_picks_up_rotated_certificates() {
     }
     cluster.list(0..2).start(1..2).settles(0..2);
     cluster[0].logs(&["promoting the learner m-1"]);
+}
+
+#[test]
+fn a_key_that_only_etcd_can_use_never_stops_a_member_with_data() {
+    let mut cluster = Cluster::plain(1);
+    cluster.form(1);
+    let (certificate, key) = self_signed(&cluster, &["ec", "-pkeyopt", "ec_paramgen_curve:P-521"]);
+    cluster.stop(0..1, SIGTERM).set("ETCD_PEER_CERT_FILE", certificate).set("ETCD_PEER_KEY_FILE", key).form(1);
+    cluster[0].logs(&["WARN", "ETCD_PEER_KEY_FILE", "cannot use this pair"]);
+
+    let (_, other_key) = cluster.authority.issue("other", &[]);
+    let (certificate, _) = cluster.authority.issue("own", &[]);
+    cluster[0].set("ETCD_PEER_CERT_FILE", certificate).set("ETCD_PEER_KEY_FILE", other_key);
+    cluster[0].run(&["config"]).fails_saying(&["does not go with ETCD_PEER_CERT_FILE"]);
 }

@@ -4,7 +4,7 @@ mod verify;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
@@ -49,12 +49,14 @@ impl KeyPair {
         let subject = settings.options.subject(&self.1);
         let key = PrivateKeyDer::from_pem_file(self.paths(settings)[1]);
         let key = key.ok().with_context(|| format!("{subject}: holds no usable key; give an unencrypted PEM key"))?;
-        CertifiedKey::from_der(certificates(settings, &self.0)?, key, &provider()).with_context(|| {
-            format!(
-                "{subject}: does not go with {}; give its RSA, P-256, P-384 or Ed25519 key",
-                settings.options.origin(&self.0)
-            )
-        })
+        match CertifiedKey::from_der(certificates(settings, &self.0)?, key, &provider()) {
+            Err(rustls::Error::InconsistentKeys(_)) => {
+                bail!("{subject}: does not go with {}; give that certificate's key", settings.options.origin(&self.0))
+            }
+            loaded => loaded.with_context(|| {
+                format!("{subject}: etcd-init cannot use this pair, so it cannot form or mend a cluster over TLS; use an X.509 v3 certificate with an RSA (2048 bits or more), P-256, P-384 or Ed25519 key")
+            }),
+        }
     }
 }
 
@@ -136,9 +138,13 @@ pub fn check(settings: &Settings, report: &mut Report) {
     for side in [Side::Client, Side::Peer] {
         let pairs = ["", "client-"].into_iter().filter_map(|prefix| KeyPair::of(settings, side, prefix));
         let errors = pairs.filter_map(|pair| pair.load(settings).err()).chain(authorities(settings, side).err());
-        for error in errors.map(|error| error.to_string()).collect::<Vec<_>>() {
-            if !report.blames(error.split('=').next().unwrap_or_default()) {
-                report.errors.push(error);
+        for error in errors {
+            let line = error.to_string();
+            if error.is::<rustls::Error>() {
+                // etcd may well take it, and a member with data must start.
+                report.warnings.push(line);
+            } else if !report.blames(line.split('=').next().unwrap_or_default()) {
+                report.errors.push(line);
             }
         }
     }

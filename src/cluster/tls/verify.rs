@@ -15,16 +15,19 @@ fn algorithms() -> WebPkiSupportedAlgorithms {
     super::provider().signature_verification_algorithms
 }
 
-/// The handshake's signature is checked the same way whatever the certificate is trusted for.
-macro_rules! usual_signature_checks {
-    () => {
+/// The handshake's signature, checked wherever `$is_trusting` says that the certificate matters.
+macro_rules! signature_checks {
+    ($is_trusting:expr) => {
         fn verify_tls12_signature(
             &self,
             message: &[u8],
             certificate: &CertificateDer<'_>,
             signed: &DigitallySignedStruct,
         ) -> Result<HandshakeSignatureValid, Error> {
-            verify_tls12_signature(message, certificate, signed, &algorithms())
+            match $is_trusting(self) {
+                true => verify_tls12_signature(message, certificate, signed, &algorithms()),
+                false => Ok(HandshakeSignatureValid::assertion()),
+            }
         }
 
         fn verify_tls13_signature(
@@ -33,11 +36,16 @@ macro_rules! usual_signature_checks {
             certificate: &CertificateDer<'_>,
             signed: &DigitallySignedStruct,
         ) -> Result<HandshakeSignatureValid, Error> {
-            verify_tls13_signature(message, certificate, signed, &algorithms())
+            match $is_trusting(self) {
+                true => verify_tls13_signature(message, certificate, signed, &algorithms()),
+                false => Ok(HandshakeSignatureValid::assertion()),
+            }
         }
 
         fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-            algorithms().supported_schemes()
+            // Auto-TLS makes P-521 keys, which ring cannot check.
+            let unchecked = (!$is_trusting(self)).then_some(SignatureScheme::ECDSA_NISTP521_SHA512);
+            algorithms().supported_schemes().into_iter().chain(unchecked).collect()
         }
     };
 }
@@ -83,7 +91,7 @@ impl ClientCertVerifier for Authorities {
         }
     }
 
-    usual_signature_checks!();
+    signature_checks!(|_| true);
 }
 
 #[derive(Debug)]
@@ -125,5 +133,5 @@ impl ServerCertVerifier for ServerCheck {
         Ok(ServerCertVerified::assertion())
     }
 
-    usual_signature_checks!();
+    signature_checks!(|check: &Self| !matches!(check, Self::Nothing));
 }
