@@ -191,8 +191,11 @@ fn normalise(mut words: Vec<OsString>) -> (Vec<OsString>, bool) {
     let asks_for_text =
         |word: &OsString| ["-h", "-help", "--help", "-V", "-version", "--version"].iter().any(|flag| word == flag);
     let Some(first) = words.get(1).filter(|_| !words.iter().any(asks_for_text)) else { return (words, false) };
-    let is_etcd_command = Path::new(first).file_name().is_some_and(|name| name == "etcd");
-    if is_etcd_command || first.as_encoded_bytes().starts_with(b"-") {
+    let is_flag = |word: &OsString| word.as_encoded_bytes().starts_with(b"-");
+    // `etcd grpc-proxy` and `etcd gateway` are no members.
+    let is_etcd_command =
+        Path::new(first).file_name().is_some_and(|name| name == "etcd") && words.get(2).is_none_or(is_flag);
+    if is_etcd_command || is_flag(first) {
         words.splice(1..1 + usize::from(is_etcd_command), ["run".into(), "--".into()]);
     }
     (words, is_etcd_command)

@@ -89,7 +89,8 @@ async fn run_etcd(node: &Rc<Node>, launch: &Launch, had_voted: &Rc<Cell<bool>>, 
     let run = Run {
         node: node.clone(),
         socket_dir: launched.sockets.as_ref().map(|sockets| sockets.path().to_owned()),
-        joiners: launch.joiners.clone(),
+        founding: launch.founding.clone(),
+        is_forming: launch.is_forming,
         snapshot_mark,
         had_voted: had_voted.clone(),
     };

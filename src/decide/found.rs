@@ -8,11 +8,7 @@ use std::cmp::Reverse;
 use super::*;
 
 pub fn with_roster(seen: &Observation) -> Plan {
-    let mut rooms = vec![&seen.me];
-    rooms.extend(seen.peers.iter().filter_map(|peer| match &peer.answer {
-        Answer::Waiting(room) => Some(room),
-        _ => None,
-    }));
+    let mut rooms: Vec<_> = seen.rooms().chain([&seen.me]).collect();
     // Every member must come to the same choice from the same answers.
     rooms.sort_by_key(|room| &room.name);
     if let Some(plan) = incomplete(seen, &rooms) {

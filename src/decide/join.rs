@@ -84,7 +84,8 @@ fn without_quorum(seen: &Observation, why: &str) -> Plan {
     };
     Plan::wait(format!(
         "{} runs cluster {:x}, which has not admitted this member or shown it a quorum ({why}){}. \
-         A member with no data founds nothing while a peer has some: start the other voters",
+         A member with no data founds nothing while a peer has some. Start the other voters; if most are gone \
+         for good, start a survivor once with ETCD_FORCE_NEW_CLUSTER=true",
         peer.name,
         view.cluster_id,
         absent(seen, &view.members, view.cluster_id)

@@ -152,6 +152,15 @@ pub struct Member {
     pub learner: bool,
 }
 
+impl Answer {
+    pub fn room(&self) -> Option<&Room> {
+        match self {
+            Self::Waiting(room) => Some(room),
+            _ => None,
+        }
+    }
+}
+
 impl Member {
     /// A member gets client URLs when it first announces itself through raft.
     pub fn has_started(&self) -> bool {
@@ -193,6 +202,10 @@ pub fn majority_of(voters: usize) -> usize {
 }
 
 impl Observation {
+    pub fn rooms(&self) -> impl Iterator<Item = &Room> {
+        self.peers.iter().filter_map(|peer| peer.answer.room())
+    }
+
     pub fn views(&self) -> impl Iterator<Item = (&Peer, &View)> {
         self.peers.iter().filter_map(|peer| match &peer.answer {
             Answer::Running(view) => Some((peer, view)),

@@ -8,7 +8,7 @@ use tracing::{info, warn};
 use super::Run;
 use crate::cluster::{Api, Asker, Failure};
 use crate::decide::steer::{Change, Oversight, Progress, steer};
-use crate::decide::{Answer, Identity, Member, voters};
+use crate::decide::{Identity, Member, voters};
 use crate::logging::Repeats;
 use crate::pace::Pace;
 use crate::settings::{Listed, Settings, Version, url};
@@ -24,7 +24,8 @@ const FORMING_PATIENCE: Duration = Duration::from_secs(20);
 
 /// Ends only on a founder, once it should restart with the user's settings.
 pub async fn watch(run: &Run, identity: Identity) -> &'static str {
-    let (node, is_forming) = (&run.node, !run.joiners.is_empty());
+    let (node, is_forming) = (&run.node, run.is_forming);
+    let mut is_founding = !run.founding.is_empty();
     let mut port = node.dialer.own_peer_port();
     let mut leader = Leader { run, identity, api: None, learners: HashMap::new(), last_progress: Instant::now() };
     let (mut pace, mut log) = (Pace::up_to(IDLE_LOOK), Repeats::default());
@@ -37,9 +38,10 @@ pub async fn watch(run: &Run, identity: Identity) -> &'static str {
             (members, leader.last_progress) = (view.members, Instant::now());
             pace.reset();
         }
-        if is_forming && let Some(why) = end_of_forming(run, &members, leader.last_progress) {
-            match node.volume.update_journal(|journal| journal.founding.clear()) {
-                Ok(()) => return why,
+        if is_founding && let Some(why) = end_of_forming(run, &members, leader.last_progress) {
+            match node.volume.update_journal(|journal| (journal.founding, journal.is_founder) = Default::default()) {
+                Ok(()) if is_forming => return why,
+                Ok(()) => is_founding = false,
                 Err(error) => log.warn(format!("{error:#}")),
             }
         }
@@ -67,7 +69,7 @@ pub async fn watch(run: &Run, identity: Identity) -> &'static str {
 
 fn end_of_forming(run: &Run, members: &[Member], last_progress: Instant) -> Option<&'static str> {
     let votes = |name: &String| voters(members).any(|voter| voter.name == *name);
-    if run.joiners.iter().all(votes) {
+    if run.founding.iter().all(votes) {
         Some("every founding member votes, so it opens to clients")
     } else {
         (last_progress.elapsed() > FORMING_PATIENCE)
@@ -109,11 +111,8 @@ impl Leader<'_> {
         }
         if ask_roster && seen.learners.is_empty() {
             let known = seen.members.iter().map(Listed::from).collect();
-            for peer in self.run.node.dialer.survey(known, &Asker::default()).await {
-                if let Answer::Waiting(room) = peer.answer {
-                    seen.rooms.push(room);
-                }
-            }
+            let peers = self.run.node.dialer.survey(known, &Asker::default()).await;
+            seen.rooms = peers.iter().filter_map(|peer| peer.answer.room().cloned()).collect();
         }
         let Some((change, why)) = steer(&seen) else { return Ok(false) };
         let changed = match &change {

@@ -13,12 +13,12 @@ use std::rc::Rc;
 use crate::cluster::{Api, Failure};
 use crate::node::Node;
 
-/// One run of etcd.
+/// One run of etcd, as its `Launch` set it up.
 pub struct Run {
     pub node: Rc<Node>,
     pub socket_dir: Option<PathBuf>,
-    /// A founder's joiners, until they all vote.
-    pub joiners: Vec<String>,
+    pub founding: Vec<String>,
+    pub is_forming: bool,
     pub snapshot_mark: (Option<PathBuf>, Option<u64>),
     pub had_voted: Rc<Cell<bool>>,
 }
@@ -40,7 +40,7 @@ pub async fn until_restart(run: Run) -> &'static str {
     let as_member = async {
         tokio::join!(boot::settle(&run), async {
             own_entry::until_voter(&run, identity).await;
-            if run.joiners.is_empty() {
+            if !run.is_forming {
                 tokio::join!(own_entry::update_peer_urls(&run, identity), authentication::ensure(&run));
             }
         });

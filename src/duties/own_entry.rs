@@ -1,6 +1,6 @@
 //! This member's own entry in the member list.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use tracing::{info, warn};
@@ -11,16 +11,21 @@ use crate::logging::Repeats;
 use crate::pace::Pace;
 use crate::settings::Url;
 
-/// A leader's init promotes well within this. A leader that has not is under another entrypoint.
+/// A leader's init promotes a learner well within this of its catching up. A leader that has not
+/// is under another entrypoint.
 const PROMOTION_GRACE: Duration = Duration::from_secs(4);
+/// Most learners are promoted before this, and never need to compare themselves with the leader.
+const FIRST_COMPARISON: Duration = Duration::from_secs(1);
 
 pub async fn until_voter(run: &Run, identity: Identity) {
-    let (pace, mut log) = (Pace::default(), Repeats::default());
+    let (pace, mut log, mut caught_up) = (Pace::default(), Repeats::default(), None);
     while let Err(failure) = async { run.api().await?.read_through_quorum().await }.await {
         if failure.says("learner")
-            && pace.unchanged_for() > PROMOTION_GRACE
+            && pace.unchanged_for() > FIRST_COMPARISON
+            && caught_up.is_none_or(|since: Instant| since.elapsed() > PROMOTION_GRACE)
             && !run.node.is_paused()
-            && let Err(error) = ask_for_promotion(run, identity).await
+            && let Err(error) = seek_promotion(run, identity, &mut caught_up).await
+            && pace.unchanged_for() > PROMOTION_GRACE
         {
             log.warn(format!("Waiting: this member is still a learner: {error:#}"));
         }
@@ -41,8 +46,9 @@ pub async fn until_voter(run: &Run, identity: Identity) {
     }
 }
 
-/// Through the leader: with authentication on, a follower cannot pass a promotion on.
-async fn ask_for_promotion(run: &Run, identity: Identity) -> Result<()> {
+/// The first time that this member has caught up, it only notes when. The next, it asks the leader:
+/// with authentication on, a follower cannot pass a promotion on.
+async fn seek_promotion(run: &Run, identity: Identity, caught_up: &mut Option<Instant>) -> Result<()> {
     let dialer = &run.node.dialer;
     let (voter, quorum) = dialer.quorum_among(&dialer.own_peer_port().view().await?).await?;
     let leader_id = voter.status().await?.leader();
@@ -50,8 +56,11 @@ async fn ask_for_promotion(run: &Run, identity: Identity) -> Result<()> {
     let (api, status) = dialer.status_of(leader).await?;
     let (own, pace) = (run.api().await?, Pace::default());
     while own.status().await?.raft_applied_index() < status.raft_applied_index() {
-        ensure!(pace.unchanged_for() < PROMOTION_GRACE, "it is catching up with {leader}");
+        ensure!(pace.unchanged_for() < FIRST_COMPARISON, "it is catching up with {leader}");
         pace.pause().await;
+    }
+    if caught_up.replace(Instant::now()).is_none() {
+        return Ok(());
     }
     info!("Asking the leader, {leader}, to promote this member");
     api.promote(identity.member_id).await?;

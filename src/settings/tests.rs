@@ -213,3 +213,10 @@ fn only_our_variables_must_be_utf8() {
     let (_, report) = Settings::load(&[("OTHER".into(), garbage()), ("ETCD_NAME".into(), garbage())], &[]);
     assert_eq!(report.errors, ["ETCD_NAME: the value is not UTF-8; set it again as UTF-8 text"]);
 }
+
+#[test]
+fn the_manual_lists_every_variable_of_the_init() {
+    let manual = include_str!("../../docs/settings.md");
+    let missing: Vec<_> = own::VARIABLES.iter().filter(|name| !manual.contains(&format!("| `{name}` |"))).collect();
+    assert!(missing.is_empty(), "{missing:?}");
+}

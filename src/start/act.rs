@@ -6,6 +6,7 @@ use super::{Launch, Observer, found};
 use crate::cluster::Api;
 use crate::decide::Action;
 use crate::node::Node;
+use crate::volume::Journal;
 
 pub enum Outcome {
     Launch(Launch),
@@ -20,20 +21,32 @@ pub async fn take(node: &Node, action: &Action, observer: &mut Observer<'_>, clu
         Action::Wait | Action::Exit => return Ok(Outcome::Waiting),
         Action::Start => return Ok(Outcome::Launch(Launch::restart(node))),
         Action::Bootstrap => return Ok(Outcome::Launch(Launch::as_configured(node))),
-        Action::Found(founding) => return found::prepare(node, founding).await.map(Outcome::Launch),
-        Action::Join(members) => {
-            node.volume.update_journal(|journal| journal.founding.clear())?;
+        Action::Found(founding) => {
+            node.volume.update_journal(|journal| first_data(node, journal, founding.joiners.clone(), true))?;
             node.volume.remove_leftovers()?;
-            return Ok(Outcome::Launch(Launch::join(node, members)));
+            return found::prepare(node, founding).await.map(Outcome::Launch);
+        }
+        Action::Join(members) => {
+            let founding = observer.fellow_founders();
+            node.volume.update_journal(|journal| first_data(node, journal, founding.clone(), false))?;
+            node.volume.remove_leftovers()?;
+            return Ok(Outcome::Launch(Launch::join(node, members, founding)));
         }
         Action::SetAside => {
             node.volume.update_journal(|journal| journal.rejoining = true)?;
             tracing::warn!("The old data is kept in {}", node.volume.set_aside()?.display());
             observer.exit = None;
         }
-        Action::Back(nonce) => observer.backing = Some(nonce.clone()),
+        Action::Back(nonce) => observer.back(nonce),
         Action::RemoveEntry(id) => cluster()?.remove(*id).await?,
         Action::AddLearner => cluster()?.add_learner(&node.peer_urls()).await?,
     }
     Ok(Outcome::Done)
+}
+
+/// Written before the volume gets its WAL, for every start after that.
+fn first_data(node: &Node, journal: &mut Journal, founding: Vec<String>, is_founder: bool) {
+    journal.is_founder = is_founder && !founding.is_empty();
+    journal.founding = founding;
+    journal.forced = node.settings.options.is_on("force-new-cluster");
 }

@@ -1,9 +1,10 @@
 //! Prepares a one-member cluster, from nothing or from a snapshot.
 //!
-//! The journal is written first, and the WAL appears last. A start that is cut before that has
-//! served nobody, so the roster simply agrees again.
+//! The WAL appears last. A start that is cut before that has served nobody, so the roster simply
+//! agrees again.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use tracing::{info, warn};
@@ -19,6 +20,9 @@ use crate::settings::{EtcdConfig, Options, Password, Report, roster};
 use crate::snapshot;
 use crate::volume::{Db, Staging, durable};
 
+/// Only a clean stop flushes the db, so this is far above what one takes.
+const FLUSH_DEADLINE: Duration = Duration::from_secs(60);
+
 pub async fn prepare(node: &Node, founding: &Founding) -> Result<Launch> {
     let Node { settings, volume, .. } = node;
     let mut founder = settings.options.clone();
@@ -28,8 +32,6 @@ pub async fn prepare(node: &Node, founding: &Founding) -> Result<Launch> {
     let token = format!("{}-{}", founder.text("initial-cluster-token").unwrap_or_default(), cluster::random_id());
     founder.set("initial-cluster-token", token);
 
-    volume.update_journal(|journal| journal.founding.clone_from(&founding.joiners))?;
-    volume.remove_leftovers()?;
     if founding.source.is_some() || settings.own.root_password.is_some() {
         let staging = volume.staging()?;
         if let Some(source) = &founding.source {
@@ -93,7 +95,7 @@ async fn secure(node: &Node, founder: &Options, staging: &Staging<'_>, password:
             return Err(anyhow!("the temporary etcd {status}: {}", output.text().lines().last().unwrap_or_default()));
         }
     }
-    etcd.stop(node.settings.own.stop_timeout).await;
+    etcd.stop(FLUSH_DEADLINE).await;
     durable::remove(&path)?;
     // In the WAL alone it would take effect only some time after the ports open.
     let is_stored = Db::open(&staging.data_dir.join("member/snap/db"))?.has_authentication()?;

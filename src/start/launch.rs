@@ -17,8 +17,10 @@ use crate::volume::durable;
 
 pub struct Launch {
     options: Options,
-    /// A founder's joiners, until they all vote.
-    pub joiners: Vec<String>,
+    /// The other founding members, until they all vote.
+    pub founding: Vec<String>,
+    /// This member founded, and hides from clients until then.
+    pub is_forming: bool,
     /// The member list that a joiner starts from.
     pub joining: Option<Vec<Member>>,
 }
@@ -33,7 +35,7 @@ pub struct Launched {
 
 impl Launch {
     pub(super) fn as_configured(node: &Node) -> Self {
-        Self { options: node.settings.options.clone(), joiners: Vec::new(), joining: None }
+        Self { options: node.settings.options.clone(), founding: Vec::new(), is_forming: false, joining: None }
     }
 
     pub(super) fn restart(node: &Node) -> Self {
@@ -44,15 +46,15 @@ impl Launch {
             warn!("{} has already acted and is ignored; unset it", launch.options.origin("force-new-cluster"));
             launch.options.remove("force-new-cluster");
         }
-        Self { joiners: journal.founding, ..launch }
+        Self { founding: journal.founding, is_forming: journal.is_founder, ..launch }
     }
 
     pub(super) fn found(options: Options, joiners: Vec<String>) -> Self {
-        Self { options, joiners, joining: None }
+        Self { options, is_forming: !joiners.is_empty(), founding: joiners, joining: None }
     }
 
     /// etcd wants exactly the current members' peer URLs, under any distinct names.
-    pub(super) fn join(node: &Node, members: &[Member]) -> Self {
+    pub(super) fn join(node: &Node, members: &[Member], founding: Vec<String>) -> Self {
         let own_urls = node.peer_urls();
         let name = |member: &Member| {
             if member.is_at(&own_urls) { node.settings.name.clone() } else { format!("{:x}", member.id) }
@@ -64,14 +66,14 @@ impl Launch {
         launch.options.set("initial-cluster", list);
         launch.options.set("initial-cluster-state", "existing");
         launch.options.remove("force-new-cluster");
-        Self { joining: Some(members.to_vec()), ..launch }
+        Self { joining: Some(members.to_vec()), founding, ..launch }
     }
 
     pub async fn spawn(&self, node: &Node) -> Result<Launched> {
         let mut options = self.options.clone();
         let mut command = Binary::command(&node.binary()?.path);
         let (mut sockets, mut probes) = (None, None);
-        let is_forming = !self.joiners.is_empty();
+        let is_forming = self.is_forming;
         if is_forming || node.dialer.is_locked_out() {
             let private = format!("unix://{SOCKET}");
             let both = format!("{},{private}", options.text("listen-client-urls").unwrap_or_default());

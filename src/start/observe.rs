@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use anyhow::Result;
 
 use crate::cluster::{self, Api, Asker};
-use crate::decide::{self, Contents, Exit, Observation, Offer, OwnAddress, Plan, Policy, Room, decide};
+use crate::decide::{self, Action, Contents, Exit, Observation, Offer, OwnAddress, Plan, Policy, Room, decide};
 use crate::node::Node;
 use crate::settings::Listed;
 use crate::snapshot::Catalog;
@@ -16,7 +16,9 @@ pub struct Observer<'a> {
     /// The nonce and the backing live only as long as this wait. A restart withdraws both, which
     /// is safe: until a founder's WAL exists it has served nobody.
     nonce: String,
-    pub backing: Option<String>,
+    backing: Option<String>,
+    /// The peers that waited with no data, when last all did.
+    empty_peers: Vec<String>,
     recovery: Offer,
     startup: Offer,
     catalog: Catalog,
@@ -34,12 +36,22 @@ impl<'a> Observer<'a> {
             exit,
             nonce: cluster::random_id(),
             backing: None,
+            empty_peers: Vec::new(),
             recovery: unchecked(own.recovery),
             startup: unchecked(own.startup_snapshot.is_some()),
             catalog: Catalog::default(),
             hasher: RandomState::new(),
             is_dry_run: false,
         }
+    }
+
+    pub fn back(&mut self, nonce: &str) {
+        self.backing = Some(nonce.to_owned());
+    }
+
+    /// The others that this member agreed to found a cluster with.
+    pub fn fellow_founders(&self) -> Vec<String> {
+        self.backing.as_ref().map(|_| self.empty_peers.clone()).unwrap_or_default()
     }
 
     /// An observation in which every peer is silent.
@@ -115,7 +127,11 @@ impl<'a> Observer<'a> {
             if seen.me.empty {
                 self.check_snapshots(&mut seen.me).await;
             }
-            return (decide(seen), None);
+            let plan = decide(seen);
+            if matches!(plan.action, Action::Back(_)) {
+                self.empty_peers = seen.rooms().map(|room| room.name.clone()).collect();
+            }
+            return (plan, None);
         };
         seen.own_address = if self.is_dry_run { OwnAddress::Mine } else { dialer.own_address(&self.nonce).await };
         if let plan = decide(seen)

@@ -22,11 +22,12 @@ const PAUSED: &str = "paused";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Journal {
-    /// The members that agreed to this founder and do not all vote yet.
+    /// The other members that agreed to found this cluster, until they all vote.
     pub founding: Vec<String>,
+    pub is_founder: bool,
     /// Data was set aside, and this member has not been a voter since.
     pub rejoining: bool,
-    /// `force-new-cluster` has acted, and must not again while it stays set.
+    /// `force-new-cluster` has acted, or was set before there was data. It must not act while it stays set.
     pub forced: bool,
 }
 
@@ -131,5 +132,29 @@ impl Volume {
                 .map_err(|error| super::access::explain(&path, &error))?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// These are released. They must open for ever.
+    #[test]
+    fn format_1_opens_with_fields_that_a_later_release_adds() {
+        let directory = tempfile::tempdir().unwrap();
+        let volume = Volume { data_dir: directory.path().to_owned(), separate_wal: None };
+        std::fs::create_dir(volume.state_dir()).unwrap();
+        for (name, text) in [
+            (JOURNAL, r#"{"version":1,"founding":["b"],"is_founder":true,"rejoining":true,"forced":true,"later":0}"#),
+            (RESET, r#"{"version":1,"without":["c"]}"#),
+            (BINARY, r#"{"version":1,"fingerprint":"f","etcd":"3.5.30"}"#),
+        ] {
+            std::fs::write(volume.state_file(name), text).unwrap();
+        }
+        let journal = Journal { founding: vec!["b".into()], is_founder: true, rejoining: true, forced: true };
+        assert_eq!(volume.journal().unwrap(), journal);
+        assert_eq!(volume.reset_request().unwrap(), Some(vec!["c".into()]));
+        assert_eq!((volume.known_version("f"), volume.known_version("g")), (Some(Version::new(5, 30)), None));
     }
 }

@@ -17,6 +17,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 pub use db::{Db, StoredMember};
+pub use journal::Journal;
 pub use staging::Staging;
 
 use crate::decide::{Contents, Data, Identity};

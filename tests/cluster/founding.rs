@@ -76,7 +76,7 @@ fn the_founder_ends_with_the_users_settings() {
     cluster.form(3);
     let config = std::fs::read_to_string(cluster[0].home.join("etcd.yaml")).unwrap();
     assert!(!config.contains("strict-reconfig-check") && !config.contains("unix://"), "{config}");
-    (0..3).for_each(|index| drop(cluster[index].run(&["health", "ready"]).succeeds()));
+    (0..3).for_each(|index| until("it is ready", || cluster[index].run(&["health", "ready"]).code == 0));
 }
 
 #[test]
@@ -91,11 +91,14 @@ fn a_founder_that_is_killed_while_it_forms_finishes_at_its_next_start() {
 }
 
 #[test]
-fn a_founder_opens_to_clients_when_a_joiner_never_comes() {
+fn nobody_is_ready_until_all_vote_or_a_joiner_is_given_up_on() {
     let mut cluster = Cluster::plain(3);
     cluster[2].wrap_etcd("exec sleep 600");
-    cluster.start(0..3)[0].logs(&["a founding member has not joined"]);
+    cluster.start(0..3)[1].logs(&["is a voter"]);
+    (0..2).for_each(|index| drop(cluster[index].run(&["health", "ready"]).fails_saying(&["being founded"])));
+    cluster[0].logs(&["a founding member has not joined"]);
     cluster.put(0, "key", "value");
+    (0..2).for_each(|index| until("it is ready", || cluster[index].run(&["health", "ready"]).code == 0));
 }
 
 #[test]

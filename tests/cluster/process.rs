@@ -120,6 +120,8 @@ fn other_commands_run_unchecked_and_give_their_status() {
     assert_eq!(member.run(&["--", "sh", "-c", "exit 3"]).code, 3);
     assert_eq!(member.run(&["sh", "-c", "kill $$"]).code, 143);
     assert_eq!(member.run(&["no-such-command"]).code, 127);
+    let etcd = etcd_tool(NEWEST, "etcd");
+    assert!(member.run(&[etcd.to_str().unwrap(), "grpc-proxy"]).succeeds().out.contains("grpc-proxy"));
     assert_eq!(member.run(&["/etc/hosts"]).code, 126);
 }
 

@@ -91,9 +91,11 @@ fn force_new_cluster_acts_once() {
     let mut cluster = Cluster::plain(2);
     cluster.form(2);
     cluster.stop(0..2, SIGKILL).wipe(1..2);
-    cluster[0].set("ETCD_FORCE_NEW_CLUSTER", "true");
-    cluster.form(1);
-    let ids = cluster.start(1..2).settles(0..2);
+    cluster.set("ETCD_FORCE_NEW_CLUSTER", "true").form(1);
+    // A joiner is killed as soon as it has a WAL, which the setting would act on.
+    cluster.start(1..2);
+    until("it has a WAL", || cluster[1].has_data());
+    let ids = cluster.stop(1..2, SIGKILL).start(1..2).settles(0..2);
     assert_eq!(cluster.stop(0..1, SIGTERM).start(0..1).settles(0..2), ids);
     cluster[0].logs(&["ETCD_FORCE_NEW_CLUSTER has already acted"]);
 }
