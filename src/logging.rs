@@ -1,5 +1,6 @@
 //! Log lines go to standard error, beside etcd's.
 
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use tracing::Level;
@@ -9,6 +10,7 @@ use tracing_subscriber::prelude::*;
 use crate::settings::Own;
 
 const REMINDER: Duration = Duration::from_secs(30);
+const LINES_REMEMBERED: usize = 16;
 
 pub fn init(own: &Own) {
     let level = if own.debug { Level::DEBUG } else { Level::INFO };
@@ -22,15 +24,18 @@ pub fn init(own: &Own) {
     }
 }
 
-/// Lets a loop log a state once, and again now and then while it lasts.
+/// Lets a loop log a state once, and again now and then while it lasts. States that take turns
+/// count as lasting.
 #[derive(Default)]
-pub struct Repeats(Option<(String, Instant)>);
+pub struct Repeats(VecDeque<(String, Instant)>);
 
 impl Repeats {
     pub fn is_due(&mut self, line: &str) -> bool {
-        let is_due = self.0.as_ref().is_none_or(|(last, at)| last != line || at.elapsed() >= REMINDER);
+        self.0.retain(|(_, at)| at.elapsed() < REMINDER);
+        let is_due = self.0.iter().all(|(recent, _)| recent != line);
         if is_due {
-            self.0 = Some((line.to_owned(), Instant::now()));
+            self.0.truncate(LINES_REMEMBERED);
+            self.0.push_front((line.to_owned(), Instant::now()));
         }
         is_due
     }
@@ -39,5 +44,14 @@ impl Repeats {
         if self.is_due(line.as_ref()) {
             tracing::warn!("{}", line.as_ref());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn states_that_take_turns_are_logged_once_each() {
+        let mut log = super::Repeats::default();
+        assert_eq!(["a", "b", "a", "b", "c"].map(|line| log.is_due(line)), [true, true, false, false, true]);
     }
 }

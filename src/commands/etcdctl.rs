@@ -38,7 +38,11 @@ pub fn etcdctl(settings: Settings, arguments: &[OsString]) -> Command {
     if own.is_some_and(|own| own.is_tls()) {
         match settings.options.text("trusted-ca-file").filter(|_| tls::verifies(&settings, Side::Client)) {
             Some(authority) => fill("cacert", &[], authority),
-            None => fill("insecure-skip-tls-verify", &["cacert"], "true"),
+            None => {
+                // With no TLS file, etcdctl ignores the second flag unless it has the first.
+                fill("insecure-transport", &["cacert"], "false");
+                fill("insecure-skip-tls-verify", &["cacert"], "true");
+            }
         }
         if let Ok(Some(pair)) = tls::client_identity(&settings, Side::Client) {
             let [certificate, key] = pair.paths(&settings);

@@ -9,28 +9,36 @@ use crate::node::Node;
 use crate::volume::Journal;
 
 pub enum Outcome {
-    Launch(Launch),
+    Launch(Box<Launch>),
+    Exit,
     Done,
     Waiting,
+}
+
+impl From<Launch> for Outcome {
+    fn from(launch: Launch) -> Self {
+        Self::Launch(Box::new(launch))
+    }
 }
 
 /// `cluster` is the voter that showed a quorum.
 pub async fn take(node: &Node, action: &Action, observer: &mut Observer<'_>, cluster: Option<Api>) -> Result<Outcome> {
     let cluster = || cluster.context("no voter is connected");
     match action {
-        Action::Wait | Action::Exit => return Ok(Outcome::Waiting),
-        Action::Start => return Ok(Outcome::Launch(Launch::restart(node))),
-        Action::Bootstrap => return Ok(Outcome::Launch(Launch::as_configured(node))),
+        Action::Wait => return Ok(Outcome::Waiting),
+        Action::Exit => return Ok(Outcome::Exit),
+        Action::Start => return Ok(Launch::restart(node).into()),
+        Action::Bootstrap => return Ok(Launch::as_configured(node).into()),
         Action::Found(founding) => {
             node.volume.update_journal(|journal| first_data(node, journal, founding.joiners.clone(), true))?;
             node.volume.remove_leftovers()?;
-            return found::prepare(node, founding).await.map(Outcome::Launch);
+            return found::prepare(node, founding).await.map(Outcome::from);
         }
         Action::Join(members) => {
             let founding = observer.fellow_founders();
             node.volume.update_journal(|journal| first_data(node, journal, founding.clone(), false))?;
             node.volume.remove_leftovers()?;
-            return Ok(Outcome::Launch(Launch::join(node, members, founding)));
+            return Ok(Launch::join(node, members, founding).into());
         }
         Action::SetAside => {
             node.volume.update_journal(|journal| journal.rejoining = true)?;

@@ -2,13 +2,11 @@
 
 use crate::support::*;
 
-const DOMAIN: &str = "set.test";
-
 /// Members that advertise `m-N.set.test`, which resolves only once it is published.
-fn named(size: usize) -> Cluster {
-    let mut cluster = Cluster::plain(size);
+fn named(size: usize, security: Security) -> Cluster {
+    let mut cluster = Cluster::new(size, NEWEST, security);
     for member in &mut cluster.members {
-        let url = format!("http://{}.{DOMAIN}:{PEER_PORT}", member.name);
+        let url = member.peer_url().replace(&member.address, &format!("{}.{DOMAIN}", member.name));
         member.set("ETCD_INITIAL_ADVERTISE_PEER_URLS", url);
     }
     cluster.list(0..size);
@@ -29,7 +27,7 @@ fn addresses(cluster: &Cluster, size: usize) -> Vec<String> {
 
 #[test]
 fn late_stale_and_crossed_names_are_waited_out() {
-    let mut cluster = named(3);
+    let mut cluster = named(3, Security::Plain);
     let right = addresses(&cluster, 3);
     cluster.set("ETCD_CLUSTER_DOMAIN", DOMAIN).start(0..3)[0].logs(&["Waiting", "m-1.set.test is not in DNS"]);
     publish(&cluster, &[right[0].clone(), cluster.address(99), right[2].clone()]);
@@ -49,7 +47,7 @@ fn a_name_that_leads_to_a_namesake_in_another_cluster_is_no_answer() {
     other.set_hosts(&[("m-0.other.test", &other[0].address)]);
     let ids = other.list(0..1).form(1);
 
-    let mut cluster = named(2);
+    let mut cluster = named(2, Security::Plain);
     publish(&cluster, &[other[0].address.clone(), cluster[1].address.clone()]);
     cluster[1].start().logs(&["Waiting", "answers there, whose peer URLs are http://m-0.other.test"]);
     publish(&cluster, &addresses(&cluster, 2));
@@ -57,19 +55,20 @@ fn a_name_that_leads_to_a_namesake_in_another_cluster_is_no_answer() {
     assert_eq!(other.settles(0..1), ids);
 }
 
-#[test]
-fn a_member_whose_list_was_outgrown_is_warned_and_finds_the_others_in_dns() {
-    let mut cluster = named(1);
+crate::plain_and_secure!(a_member_whose_list_was_outgrown_is_warned_and_finds_the_others_in_dns);
+
+fn a_member_whose_list_was_outgrown_is_warned_and_finds_the_others_in_dns(security: Security) {
+    let mut cluster = named(1, security);
     publish(&cluster, &addresses(&cluster, 3));
     cluster.form(1);
+    let writer = cluster.writer();
     let own_list = cluster[0].env["ETCD_INITIAL_CLUSTER"].clone();
     cluster.list(0..3).start(1..3).settles(0..3);
     cluster[0].logs(&["WARN", "ETCD_INITIAL_CLUSTER does not list", "m-1", "m-2", "second cluster"]);
-    cluster.put(0, "key", "value");
 
     cluster.stop(0..1, SIGKILL).wipe(0..1)[0].set("ETCD_INITIAL_CLUSTER", own_list).set("ETCD_CLUSTER_DOMAIN", DOMAIN);
     cluster.start(0..1).settles(0..3);
-    assert_eq!(cluster.get(0, "key").as_deref(), Some("value"));
+    cluster.holds_all_of(writer, 0..3);
 }
 
 #[test]

@@ -113,6 +113,8 @@ fn joins_after_tokens_expire(mut cluster: Cluster) {
     cluster[2].run(&["status"]).succeeds();
     cluster[2].run(&["prestop"]).succeeds();
     cluster.settles(0..2);
+    cluster.list(0..1)[0].run(&["preupgrade"]).succeeds();
+    cluster.settles(0..1);
 }
 
 crate::on_each_version!(a_wrong_or_missing_password_is_reported_and_the_member_serves);

@@ -182,11 +182,14 @@ fn a_duplicate_never_evicts_the_member_that_it_copies() {
     assert_eq!(cluster.start(2..3).settles(0..3), ids);
 }
 
-#[test]
-fn a_promotion_that_etcd_does_not_store_is_warned_of() {
+crate::plain_and_secure!(a_promotion_that_etcd_does_not_store_is_warned_of);
+
+fn a_promotion_that_etcd_does_not_store_is_warned_of(security: Security) {
     for (version, warns) in [("3.5.16", true), (NEWEST, false)] {
-        let mut cluster = Cluster::new(2, version, Security::Plain);
+        let mut cluster = Cluster::new(2, version, security);
+        let writer = cluster.writer();
         cluster.form(2);
+        cluster.holds_all_of(writer, 0..2);
         assert_eq!(cluster[0].log().contains("go through 3.5.26 or later"), warns, "{version}");
     }
 }

@@ -87,10 +87,13 @@ fn a_pause_stops_changes_but_not_etcd() {
     cluster.settles(0..3);
 }
 
-#[test]
-fn swapped_volumes_name_both_identities_and_wait() {
-    let mut cluster = Cluster::plain(3);
+crate::plain_and_secure!(swapped_volumes_name_both_identities_and_wait);
+
+fn swapped_volumes_name_both_identities_and_wait(security: Security) {
+    let mut cluster = Cluster::new(3, NEWEST, security);
     let ids = cluster.form(3);
+    let writer = cluster.writer();
+    writer.makes_progress();
     let entries = cluster.entries(0);
     let swap = |cluster: &Cluster| {
         let (first, second, spare) = (cluster[1].data_dir(), cluster[2].data_dir(), cluster.path("spare"));
@@ -110,4 +113,5 @@ fn swapped_volumes_name_both_identities_and_wait() {
     swap(cluster.stop(1..3, SIGTERM));
     cluster.start(1..3).settles(0..3);
     assert_eq!(cluster.entries(0), entries);
+    cluster.holds_all_of(writer, 0..3);
 }

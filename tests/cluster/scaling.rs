@@ -161,22 +161,24 @@ fn preupgrade_removes_nothing_on_an_empty_or_foreign_list() {
     assert_eq!(cluster.settles(0..2), ids);
 }
 
-#[test]
-fn preupgrade_passes_a_first_install_fails_on_silence_and_waits_for_its_network() {
-    let mut cluster = Cluster::plain(2);
-    let address = cluster[0].address.clone();
-    let job = &mut cluster[4];
-    job.set("ETCD_INITIAL_CLUSTER", format!("m-0=http://m-0.test:{CLIENT_PORT}"))
-        .set("ETCD_INIT_PREUPGRADE_TIMEOUT", "1");
+crate::plain_and_secure!(preupgrade_passes_a_first_install_fails_on_silence_and_waits_for_its_network);
+
+fn preupgrade_passes_a_first_install_fails_on_silence_and_waits_for_its_network(security: Security) {
+    let mut cluster = Cluster::new(2, NEWEST, security);
+    let (host, address) = (format!("m-0.{DOMAIN}"), cluster[0].address.clone());
+    let list = format!("m-0={}", cluster[0].client_url().replace(&address, &host));
+    let job = cluster[4].set("ETCD_INITIAL_CLUSTER", list).set("ETCD_INIT_PREUPGRADE_TIMEOUT", "1");
     assert!(job.run(&["preupgrade"]).succeeds().err.contains("first install"));
-    cluster.set_hosts(&[("m-0.test", &address)]);
+    cluster.set_hosts(&[(&host, &address)]);
     cluster[4].run(&["preupgrade"]).fails_saying(&["connection refused"]);
 
     cluster.set_hosts(&[]);
     cluster.form(2);
+    let writer = cluster.writer();
     cluster[4].unset("ETCD_INIT_PREUPGRADE_TIMEOUT").arguments = vec!["preupgrade".into()];
-    cluster[4].start().logs(&["Waiting: m-0.test is not in DNS"]);
-    cluster.set_hosts(&[("m-0.test", &address)]);
+    cluster[4].start().logs(&["Waiting: m-0.set.test is not in DNS"]);
+    cluster.set_hosts(&[(&host, &address)]);
     assert_eq!(cluster[4].exit_code(), 0);
     cluster.settles(0..1);
+    cluster.holds_all_of(writer, 0..1);
 }

@@ -20,7 +20,8 @@ pub use proxy::Proxy;
 
 pub const INIT: &str = env!("CARGO_BIN_EXE_etcd-init");
 pub const NEWEST: &str = "3.5.30";
-pub const VERSIONS: [&str; 3] = [NEWEST, "3.5.16", "3.4.23"];
+/// Every certificate also names `<member>.DOMAIN`.
+pub const DOMAIN: &str = "set.test";
 
 /// Generous, since it only bounds how long a failure takes to show.
 const DEADLINE: Duration = Duration::from_secs(90);

@@ -46,7 +46,8 @@ impl Authority {
     /// Gives one side of a member mutual TLS. `prefix` is `ETCD_` or `ETCD_PEER_`.
     pub fn equip(&self, member: &mut Member, prefix: &str) {
         // etcd matches a peer's certificate against its source address, which here is 127.0.0.1.
-        let (certificate, key) = self.issue(&format!("{prefix}{}", member.name), &[&member.address, "127.0.0.1"]);
+        let hosts = [&member.address, "127.0.0.1", &format!("{}.{}", member.name, super::DOMAIN)];
+        let (certificate, key) = self.issue(&format!("{prefix}{}", member.name), &hosts);
         member.set(&format!("{prefix}CERT_FILE"), certificate).set(&format!("{prefix}KEY_FILE"), key);
         member.set(&format!("{prefix}TRUSTED_CA_FILE"), &self.path).set(&format!("{prefix}CLIENT_CERT_AUTH"), "true");
     }
