@@ -5,7 +5,7 @@ ARG ETCD_IMAGE=gcr.io/etcd-development/etcd:v3.5.30
 ARG BASE_IMAGE=debian:bookworm-slim
 
 FROM ${BUILD_IMAGE} AS build
-RUN command -v protoc || (apt-get update && apt-get install -y --no-install-recommends protobuf-compiler)
+RUN command -v protoc || (apt-get update && apt-get install -y --no-install-recommends protobuf-compiler libprotobuf-dev)
 WORKDIR /build
 # Naming the target keeps the static flag away from build scripts and macros.
 RUN mkdir .cargo && printf '[build]\ntarget = "%s"\nrustflags = ["-C", "target-feature=+crt-static"]\n' \

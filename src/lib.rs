@@ -1,8 +1,11 @@
 //! PID 1 for etcd containers. These modules are not a public API; `docs/architecture.md` maps them.
 
+mod backup;
 pub mod cli;
+mod clock;
 mod cluster;
 mod commands;
+mod crypto;
 pub mod decide;
 mod duties;
 mod logging;

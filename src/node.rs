@@ -1,13 +1,15 @@
 //! One member's settings, volume and binary: what starting it and tending it both need.
 
 use std::cell::Cell;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
 
 use crate::cluster::Dialer;
 use crate::process::{Binary, Children};
-use crate::settings::{Listed, Settings, Version, url};
+use crate::settings::{Listed, Location, Settings, Version, url};
+use crate::snapshot::{Catalog, Clues, off_thread};
 use crate::volume::{Db, Volume};
 
 pub struct Node {
@@ -60,9 +62,33 @@ impl Node {
         url::strings(&self.settings.peer_urls)
     }
 
-    /// The members that this member's db lists.
+    /// The other members that this member's db lists.
     pub fn known_members(&self) -> Vec<Listed> {
-        Db::open(&self.volume.db_path()).map(|db| db.members()).unwrap_or_default().iter().map(Listed::from).collect()
+        let own_id = self.volume.identity().map(|identity| identity.member_id);
+        let members = Db::open(&self.volume.db_path()).map(|db| db.members()).unwrap_or_default();
+        members.iter().filter(|member| Some(member.id) != own_id).map(Listed::from).collect()
+    }
+
+    /// Where a packed snapshot is unpacked. The volume has room for a db, where /tmp may not.
+    pub fn scratch_dir(&self) -> PathBuf {
+        let is_usable = self.volume.data_dir.is_dir() && self.volume.check().is_ok();
+        if is_usable { self.volume.data_dir.clone() } else { std::env::temp_dir() }
+    }
+
+    pub async fn with_catalog<T: Send + 'static>(
+        &self,
+        store: &Location,
+        work: impl FnOnce(&mut Catalog) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (settings, store, scratch) = (self.settings.clone(), store.clone(), self.scratch_dir());
+        off_thread(move || work(&mut Catalog::new(&store, &settings.own, scratch)?)).await
+    }
+
+    /// What this member can tell its own cluster's snapshots by.
+    pub fn clues(&self) -> Clues {
+        let listed = self.settings.members.iter().flat_map(|member| url::strings(&member.urls));
+        let ids = Db::open(&self.volume.db_path()).map(|db| db.member_ids()).unwrap_or_default();
+        Clues { ids, peer_urls: listed.chain(self.peer_urls()).collect() }
     }
 
     pub fn is_paused(&self) -> bool {

@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use anyhow::Result;
 use nix::sys::signal::Signal;
+use tokio::sync::Notify;
 use tracing::{error, info, warn};
 
 use crate::cluster::Asker;
-use crate::decide::{Answer, Exit, Member};
-use crate::duties::{self, Run};
+use crate::decide::{Answer, Member, Plan};
+use crate::duties::{self, Before, Run};
 use crate::node::Node;
 use crate::process::{Child, Status, Stop};
-use crate::start::{self, Launch};
+use crate::start::{self, Ending, Launch, Watch};
 
 /// A join fails when the member list changes under it. One that keeps failing on the same list
 /// has another cause, such as a port that is taken.
@@ -26,20 +27,22 @@ const REMOVAL_CHECK: Duration = Duration::from_secs(1);
 enum Event {
     StopRequested(i32),
     RestartWanted,
+    StoppedFor(Plan),
     Ended(Status),
 }
 
 /// Returns the status to exit with.
 pub async fn supervise(node: Rc<Node>, mut stop: Stop) -> Result<i32> {
     let had_voted = Rc::new(Cell::new(false));
-    let (mut claim, mut exit) = (None, None);
+    let (mut claim, mut ending) = (None, None::<Ending>);
     let mut failed_joins: (Option<Vec<Member>>, u32) = (None, 0);
     loop {
+        let last_status = ending.as_ref().map_or(1, |ending| ending.exit.status);
         let next = async {
             if failed_joins.1 > 0 {
                 tokio::time::sleep(JOIN_PAUSE * failed_joins.1).await;
             }
-            start::next_launch(&node, &mut claim, exit).await
+            start::next_launch(&node, &mut claim, ending.take()).await
         };
         let launch = tokio::select! {
             biased;
@@ -49,15 +52,21 @@ pub async fn supervise(node: Rc<Node>, mut stop: Stop) -> Result<i32> {
             }
             launch = next => launch?,
         };
-        let Some(launch) = launch else { return Ok(exit.map_or(1, |exit: Exit| exit.status)) };
+        let Some(launch) = launch else { return Ok(last_status) };
         if launch.joining.is_some() {
             had_voted.set(false);
         }
 
-        exit = None;
-        let status = match run_etcd(&node, &launch, &had_voted, &mut stop).await? {
+        let before = Before::launch(&node.volume);
+        let (event, last_words) = run_etcd(&node, &launch, &before, &had_voted, &mut stop).await?;
+        let status = match event {
             Event::StopRequested(code) => return Ok(code),
             Event::RestartWanted => {
+                failed_joins = (None, 0);
+                continue;
+            }
+            Event::StoppedFor(plan) => {
+                start::follow(&node, &plan).await;
                 failed_joins = (None, 0);
                 continue;
             }
@@ -67,7 +76,10 @@ pub async fn supervise(node: Rc<Node>, mut stop: Stop) -> Result<i32> {
         match status {
             Status::Exited(status) if node.volume.has_data()? => {
                 failed_joins = (None, 0);
-                exit = Some(Exit { status, had_voted: had_voted.get() });
+                ending = tokio::select! {
+                    ending = start::diagnose(&node, status, had_voted.get(), &last_words, &before) => Some(ending),
+                    () = stop.requested() => return Ok(0),
+                };
             }
             Status::Exited(_) if launch.joining.is_some() => {
                 let attempts = if failed_joins.0 == launch.joining { failed_joins.1 + 1 } else { 1 };
@@ -82,8 +94,14 @@ pub async fn supervise(node: Rc<Node>, mut stop: Stop) -> Result<i32> {
     }
 }
 
-async fn run_etcd(node: &Rc<Node>, launch: &Launch, had_voted: &Rc<Cell<bool>>, stop: &mut Stop) -> Result<Event> {
-    let snapshot_mark = node.volume.raft_snapshot_mark();
+/// With the event come etcd's last words.
+async fn run_etcd(
+    node: &Rc<Node>,
+    launch: &Launch,
+    before: &Before,
+    had_voted: &Rc<Cell<bool>>,
+    stop: &mut Stop,
+) -> Result<(Event, String)> {
     let mut launched = launch.spawn(node).await?;
     let etcd = &mut launched.etcd;
     let run = Run {
@@ -91,30 +109,40 @@ async fn run_etcd(node: &Rc<Node>, launch: &Launch, had_voted: &Rc<Cell<bool>>, 
         socket_dir: launched.sockets.as_ref().map(|sockets| sockets.path().to_owned()),
         founding: launch.founding.clone(),
         is_forming: launch.is_forming,
-        snapshot_mark,
+        before: before.clone(),
         had_voted: had_voted.clone(),
+        alert: Rc::<Notify>::default(),
     };
+    let watch = Watch { node: node.clone(), socket_dir: run.socket_dir.clone(), alert: run.alert.clone() };
+    let mut watch = tokio::task::spawn_local(watch.until_plan());
     // In a task of its own, so that a duty that panics takes nothing else down.
     let mut duties = tokio::task::spawn_local(duties::until_restart(run));
     let event = tokio::select! {
-        biased;
-        () = stop.requested() => {
-            duties.abort();
-            info!("Stopping etcd, as asked");
-            Event::StopRequested(stop_etcd(node, etcd).await)
-        }
-        status = etcd.wait() => Event::Ended(status),
-        Ok(why) = &mut duties => {
-            info!("Restarting etcd: {why}");
-            stop_etcd(node, etcd).await;
-            Event::RestartWanted
-        }
+            biased;
+            () = stop.requested() => {
+                duties.abort();
+    watch.abort();
+    info!("Stopping etcd, as asked");
+                Event::StopRequested(stop_etcd(node, etcd).await)
+            }
+            status = etcd.wait() => Event::Ended(status),
+            Ok(why) = &mut duties => {
+                info!("Restarting etcd: {why}");
+                stop_etcd(node, etcd).await;
+                Event::RestartWanted }
+    Ok(plan) = &mut watch => {
+        duties.abort();
+        info!("Stopping etcd: {}", plan.reason);
+        stop_etcd(node, etcd).await;
+        Event::StoppedFor(plan)
+    }
     };
     duties.abort();
+    watch.abort();
     if let Some(probes) = launched.probes {
         probes.close().await;
     }
-    Ok(event)
+    Ok((event, launched.relay.last_words().await))
 }
 
 /// etcd ends a clean stop by dying of the signal. A kill at the deadline loses no acknowledged

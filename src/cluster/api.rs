@@ -4,7 +4,7 @@ use std::error::Error;
 use std::sync::PoisonError;
 use std::time::Duration;
 
-use etcd_client::{Channel, Client, GetOptions, StatusResponse};
+use etcd_client::{Channel, Client, StatusResponse};
 use http::uri::PathAndQuery;
 use hyper_util::rt::TokioIo;
 use tonic::transport::Endpoint;
@@ -29,6 +29,8 @@ const NEEDS_LOGIN: [&str; 6] = [
     "header is old",
 ];
 
+const RANGE: &str = "/etcdserverpb.KV/Range";
+
 #[derive(Clone)]
 pub struct Api {
     client: Client,
@@ -50,7 +52,23 @@ struct LoggedIn {
     token: String,
 }
 
+#[derive(prost::Message)]
+struct Range {
+    #[prost(string, tag = "1")]
+    key: String,
+    #[prost(bool, tag = "7")]
+    serializable: bool,
+    #[prost(bool, tag = "9")]
+    count_only: bool,
+}
+
 impl Dialer {
+    /// A simple token names a raft index. A cluster that is not there yet, as after a recovery,
+    /// holds the call until it is.
+    pub fn forget_token(&self) {
+        self.token.lock().unwrap_or_else(PoisonError::into_inner).take();
+    }
+
     /// It never reconnects, so that calls in a row reach one member even behind a shared Service.
     pub async fn api(&self, url: &Url, target: Target) -> Result<Api, Failure> {
         let tls = || {
@@ -95,13 +113,25 @@ impl Api {
         self.call(CHANGE_PATIENCE, call).await
     }
 
-    async fn call<T, F>(&self, limit: Duration, call: impl Fn(Client) -> F) -> Result<T, Failure>
+    /// For work that takes as long as the db is large. Giving up would only start it again.
+    pub async fn labour<T, F>(&self, call: impl Fn(Client) -> F) -> Result<T, Failure>
+    where
+        F: Future<Output = Result<T, etcd_client::Error>>,
+    {
+        self.call(Duration::MAX, call).await
+    }
+
+    pub(super) async fn call<T, F>(&self, limit: Duration, call: impl Fn(Client) -> F) -> Result<T, Failure>
     where
         F: Future<Output = Result<T, etcd_client::Error>>,
     {
         let attempt = || within(limit, async { Ok(call(self.client.clone()).await?) });
         match attempt().await {
             Err(failure) if needs_login(&failure) => self.log_in().await?,
+            Err(Failure::Timeout) => {
+                self.dialer.forget_token();
+                return Err(Failure::Timeout);
+            }
             result => return result,
         };
         attempt().await
@@ -113,16 +143,10 @@ impl Api {
             return Err(Failure::Refused("authentication is on, and ETCD_ROOT_PASSWORD is not set".to_owned()));
         };
         // etcd-client keeps its token to itself, and ours must serve other connections too.
-        let mut grpc = tonic::client::Grpc::new(self.channel.clone());
         let login = tonic::Request::new(Login { name: "root".to_owned(), password: password.expose().to_owned() });
-        let reply = within(CHANGE_PATIENCE, async {
-            grpc.ready().await.map_err(|error| broken(&error))?;
-            let path = PathAndQuery::from_static("/etcdserverpb.Auth/Authenticate");
-            let codec = tonic_prost::ProstCodec::<Login, LoggedIn>::default();
-            grpc.unary(login, path, codec).await.map_err(|status| etcd_client::Error::GRpcStatus(status).into())
-        });
+        let reply = within(CHANGE_PATIENCE, self.unary::<_, LoggedIn>("/etcdserverpb.Auth/Authenticate", login));
         let token = match reply.await {
-            Ok(reply) => Some(reply.into_inner().token.parse().map_err(|error| broken(&error))?),
+            Ok(reply) => Some(reply.token.parse().map_err(|error| broken(&error))?),
             Err(failure) if failure.says("authentication is not enabled") => None,
             Err(failure) if failure.says("authentication failed") => {
                 return Err(Failure::Refused(
@@ -136,13 +160,37 @@ impl Api {
         Ok(is_on)
     }
 
+    /// A call that carries no token.
+    async fn unary<Q, A>(&self, path: &'static str, request: tonic::Request<Q>) -> Result<A, Failure>
+    where
+        Q: prost::Message + 'static,
+        A: prost::Message + Default + 'static,
+    {
+        let mut grpc = tonic::client::Grpc::new(self.channel.clone());
+        grpc.ready().await.map_err(|error| broken(&error))?;
+        let reply =
+            grpc.unary(request, PathAndQuery::from_static(path), tonic_prost::ProstCodec::<Q, A>::default()).await;
+        Ok(reply.map_err(etcd_client::Error::GRpcStatus)?.into_inner())
+    }
+
+    /// Cheap enough to ask every second: it reaches no peer, needs no login and draws no log line.
+    pub async fn has_leader(&self) -> Result<bool, Failure> {
+        // etcd refuses a read of no key before it checks who asks. Learners take only serializable ones.
+        let mut read = tonic::Request::new(Range { serializable: true, ..Range::default() });
+        read.metadata_mut().insert("hasleader", tonic::metadata::MetadataValue::from_static("true"));
+        match within(PATIENCE, self.unary::<_, ()>(RANGE, read)).await {
+            Err(failure) if failure.says("no leader") => Ok(false),
+            Err(failure) if !failure.says("key is not provided") => Err(failure),
+            _ => Ok(true),
+        }
+    }
+
     /// Succeeds on a voter with quorum, and never logs in: etcd checks a reader's rights only
     /// after it has confirmed quorum. `true` means that it then asked for a login.
     pub async fn read_through_quorum(&self) -> Result<bool, Failure> {
-        let mut client = self.client.clone();
-        let read = async { Ok(client.get("health", Some(GetOptions::new().with_count_only())).await?) };
-        match within(PATIENCE, read).await {
-            Ok(_) => Ok(false),
+        let read = tonic::Request::new(Range { key: "health".to_owned(), count_only: true, ..Range::default() });
+        match within(PATIENCE, self.unary(RANGE, read)).await {
+            Ok(()) => Ok(false),
             Err(failure) if needs_login(&failure) => Ok(true),
             Err(failure) => Err(failure),
         }

@@ -13,7 +13,7 @@ impl Api {
             Err(failure) if failure.says("already exists") => {
                 self.change(|mut etcd| async move { etcd.user_change_password("root", password).await }).await?;
             }
-            added => drop(added?),
+            added => _ = added?,
         }
         unless_done(self.change(|mut etcd| async move { etcd.role_add("root").await }).await, "already exists")?;
         self.change(|mut etcd| async move { etcd.user_grant_role("root", "root").await }).await?;

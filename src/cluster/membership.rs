@@ -34,6 +34,7 @@ impl Api {
                 .iter()
                 .filter_map(|mark| Some(mark.key_str().ok()?.strip_prefix(RETIRED)?.to_owned()))
                 .collect(),
+            ancestors: self.lineage().await?.0.ancestors,
         })
     }
 

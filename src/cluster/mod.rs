@@ -5,6 +5,7 @@ mod ask;
 pub mod auth;
 mod dns;
 mod http;
+mod maintenance;
 pub mod membership;
 mod reach;
 pub mod room;
@@ -18,6 +19,7 @@ use std::time::Duration;
 
 pub use api::Api;
 pub use dns::resolves;
+pub use maintenance::{Alarm, AlarmKind, Standing};
 pub use reach::SOCKET;
 pub use survey::{Asker, unasked};
 
@@ -70,11 +72,4 @@ impl std::error::Error for Failure {}
 
 async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     tokio::time::timeout(limit, work).await.unwrap_or(Err(Failure::Timeout))
-}
-
-/// 128 random bits in hex.
-pub fn random_id() -> String {
-    let bytes: [u8; 16] =
-        ring::rand::generate(&ring::rand::SystemRandom::new()).expect("the kernel gives random bytes").expose();
-    hex::encode(bytes)
 }

@@ -94,6 +94,24 @@ impl Dialer {
         self.at_any(urls, async |api: Api| api.quorum().await).await
     }
 
+    /// For a Job, which knows the members only by `ETCD_CLUSTER_DOMAIN`.
+    pub async fn quorum_in_domain(&self) -> Result<(Api, Quorum), Failure> {
+        let own = &self.settings.own;
+        let (Some(domain), Some(url)) = (&own.cluster_domain, self.own_client_url()) else {
+            return Err(Failure::Unreachable("ETCD_CLUSTER_DOMAIN is not set".to_owned()));
+        };
+        let has_tls = ["cert-file", "trusted-ca-file"].iter().any(|name| self.settings.options.get(name).is_some());
+        let url = Url {
+            scheme: if has_tls || self.settings.options.is_on("auto-tls") { Scheme::Https } else { url.scheme },
+            ..url
+        };
+        // Certificates name each member, and often not the domain itself.
+        let count = super::dns::lookup(domain).await.map_or(0, |addresses| addresses.len());
+        let members =
+            own.stateful_set.iter().flat_map(|set| (0..count).map(move |ordinal| format!("{set}-{ordinal}.{domain}")));
+        self.quorum_at(members.chain([domain.clone()]).map(|host| url.with_host(host)).collect()).await
+    }
+
     /// A connection to that very member.
     pub async fn status_of(&self, member: &Member) -> Result<(Api, StatusResponse), Failure> {
         self.on_any([member].into_iter(), async |api: Api| match api.status().await? {

@@ -3,32 +3,28 @@
 mod etcdctl;
 mod health;
 mod manual;
+mod output;
+mod progress;
+mod reset;
+mod restore;
 mod shrink;
+pub mod snapshot;
 mod start;
 mod status;
 
-use std::io::Write;
-
-use anyhow::Result;
-
 pub use etcdctl::etcdctl;
 pub use health::{Probe, health};
-pub use manual::{clear_set_aside, pause, reset, resume};
+pub use manual::{clear_set_aside, pause, resume};
+pub use reset::{Origin, cancel_reset, reset};
+pub use restore::restore_to;
 pub use shrink::{prestop, preupgrade};
 pub use start::{config, plan, run};
 pub use status::status;
 
+use self::output::{human_size, print, table};
 use crate::cluster::{Api, Asker, Failure};
 use crate::decide::{Answer, View};
 use crate::node::Node;
-
-/// A closed pipe, as under `| head`, is no error.
-fn print(text: &str) -> Result<()> {
-    match writeln!(std::io::stdout(), "{}", text.trim_end()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
-}
 
 /// This member's own view if it has data and its etcd runs, else a peer's.
 async fn find_cluster(node: &Node) -> Option<View> {
@@ -41,6 +37,27 @@ async fn find_cluster(node: &Node) -> Option<View> {
         Answer::Running(view) => Some(view),
         _ => None,
     })
+}
+
+/// One with quorum: this member if it can, else any that its settings lead to.
+async fn find_voter(node: &Node) -> Result<Api, Failure> {
+    let (dialer, settings) = (&node.dialer, &node.settings);
+    let own = async { own_etcd(node).await.map(async |api| api.quorum().await.map(|_| api))?.await }.await;
+    if own.is_ok() {
+        return own;
+    }
+    if settings.own.cluster_domain.is_some() && !settings.has_member_list {
+        return dialer.quorum_in_domain().await.map(|(api, _)| api);
+    }
+    match find_cluster(node).await {
+        Some(view) => dialer.quorum_among(&view).await.map(|(api, _)| api),
+        // A Job's list holds client URLs.
+        None if settings.has_member_list => dialer
+            .quorum_at(settings.members.iter().flat_map(|member| member.urls.clone()).collect())
+            .await
+            .map(|(api, _)| api),
+        None => own,
+    }
 }
 
 /// The etcd that an init runs beside this command, by its private socket if it has one.

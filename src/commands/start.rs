@@ -54,13 +54,12 @@ pub async fn plan(node: &Node, mut report: Report, as_json: bool) -> Result<i32>
     if !report.log() {
         return Ok(BAD_SETTINGS);
     }
-    let mut observer = Observer::new(node, None);
-    observer.is_dry_run = true;
+    let mut observer = Observer::dry_run(node, None);
     // Beside a running init, the question is what its next start would do.
     let mut seen = observer.look_at_volume(node.volume.is_open_in_etcd() && !node.volume.is_claimed())?;
     let mut plan = decide(&seen);
     if !plan.action.starts_etcd() && !matches!(seen.volume.contents, Contents::InUse) {
-        (plan, _) = observer.ask_around(&mut seen).await;
+        (plan, _) = observer.ask_around(&mut seen).await?;
     }
     print(&match as_json {
         true => serde_json::json!({ "mode": plan.mode.name(), "reason": plan.reason }).to_string(),

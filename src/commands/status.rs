@@ -4,7 +4,8 @@ use anyhow::{Result, bail};
 use futures_util::future::join_all;
 use serde::Serialize;
 
-use super::{find_cluster, print};
+use super::{find_cluster, human_size, print, table};
+use crate::cluster::{Alarm, AlarmKind};
 use crate::decide::Member;
 use crate::node::Node;
 
@@ -55,6 +56,12 @@ pub async fn status(node: &Node, as_json: bool) -> Result<()> {
         path: copy.path.display().to_string(),
         cluster_id: copy.cluster_id.map(hex),
     });
+    let before_upgrade = node.volume.upgrade_copies()?.into_iter().map(|path| SetAside {
+        bytes: path.metadata().map_or(0, |file| file.len()),
+        path: path.display().to_string(),
+        cluster_id: None,
+    });
+    let set_aside = set_aside.chain(before_upgrade);
     let mut status = Status { paused: node.is_paused(), set_aside: set_aside.collect(), ..Status::default() };
     match find_cluster(node).await {
         None => {
@@ -87,13 +94,10 @@ async fn describe(node: &Node, members: &[Member]) -> Vec<MemberStatus> {
     let furthest = answers.iter().flatten().map(|answer| answer.raft_applied_index()).max().unwrap_or(0);
     let newest = answers.iter().flatten().max_by_key(|answer| (answer.raft_term(), answer.leader()));
     let leader = newest.map(|answer| answer.leader());
-    let alarm_lines: Vec<_> = answers.iter().flatten().flat_map(|answer| answer.errors()).collect();
+    let alarms: Vec<_> = answers.iter().flatten().flat_map(Alarm::in_status).collect();
     let describe_one = |(member, answer): (&Member, &Result<etcd_client::StatusResponse, _>)| {
         let known = answer.as_ref().ok();
-        // etcd reports an alarm as text: `memberID:DECIMAL alarm:KIND`.
-        let is_raised = |kind: &&str| {
-            alarm_lines.iter().any(|line| line.contains(&format!("memberID:{} ", member.id)) && line.contains(kind))
-        };
+        let is_raised = |kind: &AlarmKind| alarms.contains(&Alarm { kind: *kind, member_id: member.id });
         MemberStatus {
             name: member.name.clone(),
             id: format!("{:x}", member.id),
@@ -111,7 +115,11 @@ async fn describe(node: &Node, members: &[Member]) -> Vec<MemberStatus> {
             lag: known.map(|answer| furthest - answer.raft_applied_index()),
             db_bytes: known.map(|answer| answer.db_size()),
             db_bytes_in_use: known.map(|answer| answer.raft_used_db_size()),
-            alarms: ["NOSPACE", "CORRUPT"].into_iter().filter(is_raised).collect(),
+            alarms: [AlarmKind::NoSpace, AlarmKind::Corrupt]
+                .into_iter()
+                .filter(is_raised)
+                .map(AlarmKind::name)
+                .collect(),
             error: answer.as_ref().err().map(|failure: &crate::cluster::Failure| match member.has_started() {
                 true => failure.to_string(),
                 false => "never started".to_owned(),
@@ -130,11 +138,9 @@ fn as_text(status: &Status) -> String {
             "Cluster {id} has {}",
             if status.quorum { "quorum" } else { "no quorum that this member can see" }
         ));
-        let mut rows =
-            vec![["NAME", "ID", "ROLE", "VERSION", "LAG", "DB", "IN USE", "ALARMS", "NOTE"].map(str::to_owned)];
-        for member in &status.members {
+        let cells = |member: &MemberStatus| {
             let size = |bytes: Option<i64>| bytes.map(|bytes| human_size(bytes.unsigned_abs()));
-            let cells = [
+            [
                 Some(member.name.clone()),
                 Some(member.id.clone()),
                 Some(member.role.to_owned()),
@@ -144,25 +150,13 @@ fn as_text(status: &Status) -> String {
                 size(member.db_bytes_in_use),
                 Some(member.alarms.join(",")),
                 member.error.clone(),
-            ];
-            rows.push(cells.map(|cell| cell.filter(|text| !text.is_empty()).unwrap_or("-".to_owned())));
-        }
-        let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-        for row in &rows {
-            let cells: Vec<_> =
-                row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column))).collect();
-            lines.push(cells.join("  ").trim_end().to_owned());
-        }
+            ]
+            .map(Option::unwrap_or_default)
+        };
+        let header = ["NAME", "ID", "ROLE", "VERSION", "LAG", "DB", "IN USE", "ALARMS", "NOTE"];
+        lines.push(table(header, status.members.iter().map(cells)));
     }
     lines.extend(status.paused.then(|| "Automatic changes are paused on this member".to_owned()));
     lines.extend(status.set_aside.iter().map(|copy| format!("Set aside: {} ({})", copy.path, human_size(copy.bytes))));
     lines.join("\n")
-}
-
-pub fn human_size(bytes: u64) -> String {
-    match bytes {
-        ..0x10_0000 => format!("{} KiB", bytes.div_ceil(1 << 10)),
-        0x10_0000..0x4000_0000 => format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20)),
-        _ => format!("{:.1} GiB", bytes as f64 / f64::from(1 << 30)),
-    }
 }

@@ -14,6 +14,14 @@ pub fn running_cluster(seen: &Observation) -> Plan {
             who.join(", ")
         ));
     }
+    if let Some(room) = first.and_then(|id| seen.replacer_of(id)) {
+        let who: Vec<_> = seen.views().map(|(peer, _)| peer.name.as_str()).collect();
+        return Plan::wait(format!(
+            "the reset on {} awaits {}, whose init must stop etcd. To call it off, run `etcd-init reset --cancel` on {0}",
+            room.name,
+            who.join(" and ")
+        ));
+    }
     let url = seen.me.peer_urls.join(",");
     if seen.own_address == OwnAddress::Other {
         return Plan::wait(format!(
@@ -24,7 +32,7 @@ pub fn running_cluster(seen: &Observation) -> Plan {
         let reason = format!("every other voter of cluster {:x} lists {entry} as never started", view.cluster_id);
         return Plan::new(Mode::Existing, Action::Join(view.members.clone()), reason);
     }
-    let Quorum { cluster_id, members, retired: retired_names } = match &seen.quorum {
+    let Quorum { cluster_id, members, retired: retired_names, .. } = match &seen.quorum {
         Ok(quorum) => quorum,
         Err(why) => return without_quorum(seen, why),
     };
@@ -84,11 +92,11 @@ fn without_quorum(seen: &Observation, why: &str) -> Plan {
     };
     Plan::wait(format!(
         "{} runs cluster {:x}, which has not admitted this member or shown it a quorum ({why}){}. \
-         A member with no data founds nothing while a peer has some. Start the other voters; if most are gone \
-         for good, start a survivor once with ETCD_FORCE_NEW_CLUSTER=true",
+         A member with no data founds nothing while a peer uses some. Start the other voters. {}",
         peer.name,
         view.cluster_id,
-        absent(seen, &view.members, view.cluster_id)
+        absent(seen, &view.members, view.cluster_id),
+        if seen.is_recovering() { "If most have lost their data, a recovery follows once all answer" } else { RECOVER }
     ))
 }
 

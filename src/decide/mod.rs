@@ -7,16 +7,21 @@
 //! Silence is never evidence. So a plan that starts etcd holds whatever the silent peers would
 //! have said, and the caller may stop asking as soon as it has one.
 
+mod choose;
+mod fence;
 mod found;
 mod join;
 mod observation;
 mod plan;
 mod restart;
 pub mod shrink;
+mod source;
 pub mod steer;
 
+pub use fence::while_running;
 pub use observation::*;
 pub use plan::*;
+pub use source::*;
 
 pub fn decide(seen: &Observation) -> Plan {
     match &seen.volume.contents {
@@ -50,6 +55,8 @@ fn without_data(seen: &Observation) -> Plan {
 }
 
 const PAUSED: &str = "automatic changes are paused. To go on, unset ETCD_INIT_PAUSE or run `etcd-init resume`";
+
+const RECOVER: &str = "To recover from the freshest copy, set ETCD_DISASTER_RECOVERY=yes or run `etcd-init reset`";
 
 fn retired(name: &str) -> Plan {
     Plan::wait(format!(

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::{History, Offer};
+
 #[derive(Clone, Debug)]
 pub struct Observation {
     /// What this member's own waiting room says. It is read before any peer is asked.
@@ -33,6 +35,8 @@ pub struct Volume {
     pub rejoining: bool,
     /// Bytes that are missing for a second copy of the data.
     pub space_missing: u64,
+    /// There is no room for etcd's next WAL file.
+    pub is_full: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -50,6 +54,10 @@ pub struct Data {
     pub members: Vec<Member>,
     /// The db records this member's removal.
     pub removed: bool,
+    /// The ids of its cluster, and of the members that it has or had.
+    pub ids: Vec<u64>,
+    /// What is known to be wrong with it.
+    pub damage: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +71,7 @@ pub struct Exit {
     pub status: i32,
     /// It had served clients as a voter in this process.
     pub had_voted: bool,
+    pub ran_out_of_room: bool,
 }
 
 /// Who answers on this member's advertised peer URL.
@@ -95,36 +104,33 @@ pub struct Room {
     pub peer_urls: Vec<String>,
     /// Random, and new with every start.
     pub nonce: String,
-    /// It has no data and may found or join. Otherwise it is parked, paused or locked out.
+    /// It has no data in use, and may found or join. Otherwise it is parked, damaged or paused.
     pub empty: bool,
     /// The nonce of the founder that it backs.
     pub backing: Option<String>,
     /// Why it thinks that a cluster existed before.
     pub earlier_cluster: Option<String>,
+    /// It would recover a lost cluster: by its settings, a reset, or a founding that is not over.
+    pub recovering: bool,
+    /// The freshest data that it has set aside.
+    pub own_data: Offer,
+    /// The freshest snapshot in its store.
     pub recovery: Offer,
     pub startup: Offer,
-    /// An operator ran `reset` there, and gave up on these members.
-    pub reset: Option<Vec<String>>,
+    /// Covers every earlier cluster that it knows of.
+    pub past: History,
+    pub reset: Option<Reset>,
 }
 
-/// The snapshot that a member could found a cluster from.
+/// What an operator asked for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Offer {
-    #[default]
-    Nothing,
-    /// It has not looked yet.
-    Pending,
-    /// It cannot read its store, and why.
-    Unknown(String),
-    /// It has files and none verifies, and why.
-    Invalid(String),
-    Snapshot(Snapshot),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Snapshot {
-    pub path: String,
-    pub revision: u64,
+pub struct Reset {
+    /// Members that are gone for good.
+    pub without: Vec<String>,
+    /// What to found from, in place of the freshest copy. `Nothing` is an empty cluster.
+    pub chosen: Option<Offer>,
+    /// A cluster to stop although it has quorum.
+    pub replaces: Option<u64>,
 }
 
 /// One etcd's own member list. It may be stale, and does not show quorum.
@@ -141,6 +147,8 @@ pub struct Quorum {
     pub cluster_id: u64,
     pub members: Vec<Member>,
     pub retired: Vec<String>,
+    /// The ids of the clusters that it was recovered from, and of their members.
+    pub ancestors: Vec<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -204,6 +212,39 @@ pub fn majority_of(voters: usize) -> usize {
 impl Observation {
     pub fn rooms(&self) -> impl Iterator<Item = &Room> {
         self.peers.iter().filter_map(|peer| peer.answer.room())
+    }
+
+    /// This member's own room, and every peer's.
+    pub fn all_rooms(&self) -> impl Iterator<Item = &Room> {
+        self.rooms().chain([&self.me])
+    }
+
+    pub fn resets(&self) -> impl Iterator<Item = (&Room, &Reset)> {
+        self.all_rooms().filter_map(|room| Some((room, room.reset.as_ref()?)))
+    }
+
+    /// The member where a reset was run to replace that cluster.
+    pub fn replacer_of(&self, cluster_id: u64) -> Option<&Room> {
+        self.resets().find(|(_, reset)| reset.replaces == Some(cluster_id)).map(|(room, _)| room)
+    }
+
+    pub fn is_recovering(&self) -> bool {
+        self.all_rooms().any(|room| room.recovering)
+    }
+
+    /// The peers that do not answer and were not given up on, each with the reason.
+    pub fn silent(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.peers.iter().filter_map(|peer| match &peer.answer {
+            Answer::Silent(why) if !self.resets().any(|(_, reset)| reset.without.contains(&peer.name)) => {
+                Some((peer.name.as_str(), why.as_str()))
+            }
+            _ => None,
+        })
+    }
+
+    /// Whether it has come to choosing what to found from.
+    pub fn all_are_empty(&self) -> bool {
+        self.silent().next().is_none() && self.views().next().is_none() && self.all_rooms().all(|room| room.empty)
     }
 
     pub fn views(&self) -> impl Iterator<Item = (&Peer, &View)> {

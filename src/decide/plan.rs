@@ -1,6 +1,6 @@
 //! The next step, and the evidence for it.
 
-use super::{Member, Snapshot};
+use super::{History, Member, Source};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Plan {
@@ -28,9 +28,11 @@ pub enum Action {
     /// Run etcd as the user set it up, and let it find its cluster.
     Bootstrap,
     SetAside,
+    /// Set the data aside for a recovery, which it may be the source of. It never runs again.
+    Fence,
     /// Back the founder that has this nonce, before asking any peer again.
     Back(String),
-    Found(Founding),
+    Found(Box<Founding>),
     RemoveEntry(u64),
     AddLearner,
     /// Run etcd under this member's never-started entry in this list.
@@ -39,7 +41,9 @@ pub enum Action {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Founding {
-    pub source: Option<Snapshot>,
+    pub source: Option<Source>,
+    /// Set when this cluster takes the place of earlier ones, which it covers.
+    pub succeeds: Option<History>,
     /// The other members that agreed, and will join.
     pub joiners: Vec<String>,
 }

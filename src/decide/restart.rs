@@ -1,14 +1,22 @@
-//! A member that has data.
+//! A member that has data, and whose etcd is not running.
 
+use super::fence::{give_up, set_aside};
 use super::*;
 
 const GO_PANIC: i32 = 2;
 
 pub fn with_data(seen: &Observation, data: &Data) -> Plan {
+    if seen.exit.is_some_and(|exit| exit.ran_out_of_room) {
+        return match seen.volume.is_full {
+            true => Plan::wait("etcd ran out of disk. Grow the volume, or run `etcd-init set-aside clear`"),
+            false => start("the volume has room again"),
+        };
+    }
     let Some(identity) = data.identity else {
-        return match seen.exit {
-            None => start("the volume has a WAL"),
-            Some(_) => exit(),
+        return match (&data.damage, seen.exit) {
+            (Some(damage), _) => damaged(seen, data, damage),
+            (None, None) => start("the volume has a WAL"),
+            (None, Some(_)) => exit(),
         };
     };
     let Identity { cluster_id, member_id } = identity;
@@ -16,25 +24,29 @@ pub fn with_data(seen: &Observation, data: &Data) -> Plan {
     let entry = quorum.and_then(|quorum| quorum.members.iter().find(|member| member.id == member_id));
     let told_removed = seen.views().any(|(_, view)| view.cluster_id == cluster_id && view.removed_asker);
     if data.removed || told_removed || (quorum.is_some() && entry.is_none()) {
-        return removed(seen, identity, quorum);
+        return give_up(seen, data, None).unwrap_or_else(|| removed(seen, identity, quorum));
     }
-    match (seen.exit, entry) {
-        (None, _) => swapped(seen, data, member_id).unwrap_or_else(|| {
-            start(format!("the volume has the WAL of member {member_id:x} of cluster {cluster_id:x}"))
-        }),
+    match (seen.exit, entry, &data.damage) {
         // The leader remembers entries that a wiped learner acknowledged, and etcd panics on the gap.
-        (Some(Exit { status: GO_PANIC, .. }), Some(entry))
+        (Some(Exit { status: GO_PANIC, .. }), Some(entry), _)
             if entry.learner && !seen.volume.rejoining && !seen.policy.paused =>
         {
             let reason = format!("etcd failed while {entry} was still a learner, so the join starts over");
             Plan::new(Mode::Existing, Action::RemoveEntry(member_id), reason)
         }
+        (_, _, Some(damage)) => damaged(seen, data, damage),
+        (None, _, None) => swapped(seen, data, member_id).unwrap_or_else(|| {
+            start(format!("the volume has the WAL of member {member_id:x} of cluster {cluster_id:x}"))
+        }),
         // Unasked, etcd exits 0 only when it learns of its removal.
-        (Some(Exit { status: 0, .. }), None) if !seen.peers.is_empty() => Plan::wait(format!(
-            "etcd stopped as a removed member does, and no member of cluster {cluster_id:x} confirms that yet. \
-             Start the other members, or restart this one to try again"
-        )),
-        (Some(_), _) => exit(),
+        (Some(Exit { status: 0, .. }), None, None) if !seen.peers.is_empty() => give_up(seen, data, None)
+            .unwrap_or_else(|| {
+                Plan::wait(format!(
+                    "etcd stopped as a removed member does, and no member of cluster {cluster_id:x} confirms that yet. \
+                     Start the other members, or restart this one to try again"
+                ))
+            }),
+        (Some(_), _, None) => exit(),
     }
 }
 
@@ -46,29 +58,50 @@ fn exit() -> Plan {
     Plan::new(Mode::Wait, Action::Exit, "etcd ended for a cause that the init cannot mend")
 }
 
+/// Where the client ports are out of reach, most of the voters answering stands for a quorum.
+fn runs_on(seen: &Observation, cluster_id: u64) -> bool {
+    let has_majority = |view: &View| {
+        let answering = voters(&view.members).filter(|voter| seen.view_of(voter, cluster_id).is_some());
+        answering.count() >= majority_of(voters(&view.members).count())
+    };
+    seen.quorum.as_ref().is_ok_and(|quorum| quorum.cluster_id == cluster_id)
+        || seen.views().any(|(_, view)| view.cluster_id == cluster_id && has_majority(view))
+}
+
 fn removed(seen: &Observation, identity: Identity, quorum: Option<&Quorum>) -> Plan {
     let Identity { cluster_id, member_id } = identity;
     let fact = format!("member {member_id:x} was removed from cluster {cluster_id:x}");
-    let most_voters_answer = seen.views().any(|(_, view)| {
-        let answering = voters(&view.members).filter(|voter| seen.view_of(voter, cluster_id).is_some());
-        view.cluster_id == cluster_id && answering.count() >= majority_of(voters(&view.members).count())
-    });
     if quorum.is_some_and(|quorum| quorum.retired.contains(&seen.me.name)) {
         retired(&seen.me.name)
     } else if seen.exit.is_some_and(|exit| exit.had_voted) {
         Plan::wait(format!("{fact} while it ran, so it is parked. Restart it to rejoin with its data set aside"))
-    } else if seen.policy.paused {
-        Plan::wait(format!("{fact}, and {PAUSED}"))
-    } else if quorum.is_none() && !most_voters_answer {
-        Plan::wait(format!("{fact}, and keeps its data until that cluster has quorum. Start the other members"))
-    } else if seen.volume.space_missing > 0 {
+    } else if !runs_on(seen, cluster_id) {
         Plan::wait(format!(
-            "{fact}, and the volume is too full for a second copy of the data: {} MiB more are needed. \
-             Grow the volume, or run `etcd-init set-aside clear`",
-            seen.volume.space_missing.div_ceil(1 << 20)
+            "{fact}, and keeps its data until that cluster has quorum. Start the other members or, \
+             if their data is gone, run `etcd-init reset`"
         ))
     } else {
-        Plan::new(Mode::Existing, Action::SetAside, format!("{fact}, which runs on without it"))
+        set_aside(seen, &format!("{fact}, which runs on without it"))
+    }
+}
+
+fn damaged(seen: &Observation, data: &Data, damage: &str) -> Plan {
+    if let Some(plan) = give_up(seen, data, None) {
+        return plan;
+    }
+    let fact = format!("this member's data is damaged: {damage}");
+    // A WAL too broken to name its cluster belongs to the one that lists this member.
+    let lists_me = |view: &&View| view.members.iter().any(|member| member.is_at(&seen.me.peer_urls));
+    let listing = seen.views().map(|(_, view)| view).find(lists_me).map(|view| view.cluster_id);
+    match data.identity.map(|identity| identity.cluster_id).or(listing).filter(|id| runs_on(seen, *id)) {
+        None => Plan::wait(format!(
+            "{fact}. No cluster with quorum can replace it. Start the other members, repair it and restart, \
+             or run `etcd-init reset` to recover from what is left"
+        )),
+        Some(_) if seen.volume.rejoining => {
+            Plan::wait(format!("{fact}. It was replaced once already, so the disk may be at fault. Replace the volume"))
+        }
+        Some(id) => set_aside(seen, &format!("{fact}. Cluster {id:x} runs on without it")),
     }
 }
 

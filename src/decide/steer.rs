@@ -5,6 +5,7 @@ use super::{Member, Room};
 /// The member list is read first, and the members are asked after that.
 #[derive(Clone, Debug, Default)]
 pub struct Oversight {
+    pub cluster_id: u64,
     pub members: Vec<Member>,
     pub learners: Vec<(u64, Progress)>,
     pub rooms: Vec<Room>,
@@ -27,8 +28,18 @@ pub enum Change {
     AddLearner(Vec<String>),
 }
 
+impl Oversight {
+    /// The members that wait for that are not asking to join.
+    pub fn is_being_replaced(&self) -> bool {
+        self.rooms.iter().filter_map(|room| room.reset.as_ref()).any(|reset| reset.replaces == Some(self.cluster_id))
+    }
+}
+
 /// The next change to the member list, with its reason.
 pub fn steer(seen: &Oversight) -> Option<(Change, String)> {
+    if seen.is_being_replaced() {
+        return None;
+    }
     let empty_rooms = || seen.rooms.iter().filter(|room| room.empty);
     for room in empty_rooms() {
         if let Some(entry) = seen.members.iter().find(|member| member.has_started() && member.is_at(&room.peer_urls)) {

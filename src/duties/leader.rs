@@ -38,7 +38,7 @@ pub async fn watch(run: &Run, identity: Identity) -> &'static str {
             (members, leader.last_progress) = (view.members, Instant::now());
             pace.reset();
         }
-        if is_founding && let Some(why) = end_of_forming(run, &members, leader.last_progress) {
+        if is_founding && let Some(why) = end_of_forming(run, &members, leader.last_progress).await {
             match node.volume.update_journal(|journal| (journal.founding, journal.is_founder) = Default::default()) {
                 Ok(()) if is_forming => return why,
                 Ok(()) => is_founding = false,
@@ -67,12 +67,14 @@ pub async fn watch(run: &Run, identity: Identity) -> &'static str {
     }
 }
 
-fn end_of_forming(run: &Run, members: &[Member], last_progress: Instant) -> Option<&'static str> {
+async fn end_of_forming(run: &Run, members: &[Member], last_progress: Instant) -> Option<&'static str> {
     let votes = |name: &String| voters(members).any(|voter| voter.name == *name);
     if run.founding.iter().all(votes) {
         Some("every founding member votes, so it opens to clients")
     } else {
-        (last_progress.elapsed() > FORMING_PATIENCE)
+        // Without quorum the founding is not over: it may have to be recovered.
+        let has_quorum = async { run.api().await?.read_through_quorum().await };
+        (last_progress.elapsed() > FORMING_PATIENCE && has_quorum.await.is_ok())
             .then_some("a founding member has not joined, so it opens to clients without it")
     }
 }
@@ -104,7 +106,12 @@ impl Leader<'_> {
             return Ok(false);
         }
         let quorum = api.quorum().await?;
-        let mut seen = Oversight { members: quorum.members, retired: quorum.retired, ..Oversight::default() };
+        let mut seen = Oversight {
+            cluster_id: quorum.cluster_id,
+            members: quorum.members,
+            retired: quorum.retired,
+            ..Oversight::default()
+        };
         self.learners.retain(|id, _| seen.members.iter().any(|member| member.id == *id));
         for learner in seen.members.iter().filter(|member| member.learner) {
             seen.learners.push((learner.id, self.progress(learner, status.raft_applied_index()).await));
@@ -113,6 +120,9 @@ impl Leader<'_> {
             let known = seen.members.iter().map(Listed::from).collect();
             let peers = self.run.node.dialer.survey(known, &Asker::default()).await;
             seen.rooms = peers.iter().filter_map(|peer| peer.answer.room().cloned()).collect();
+        }
+        if seen.is_being_replaced() {
+            self.run.alert.notify_one();
         }
         let Some((change, why)) = steer(&seen) else { return Ok(false) };
         let changed = match &change {

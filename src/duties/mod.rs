@@ -1,17 +1,24 @@
 //! What runs beside etcd. No duty delays its start, and each waits out its own failures.
 
+mod alarms;
 mod authentication;
 mod boot;
 mod leader;
 mod own_entry;
+mod snapshots;
 
 use std::cell::Cell;
 use std::future::pending;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use etcd_client::StatusResponse;
+use tokio::sync::Notify;
+
 use crate::cluster::{Api, Failure};
+use crate::decide::Identity;
 use crate::node::Node;
+use crate::volume::{Repairs, Volume};
 
 /// One run of etcd, as its `Launch` set it up.
 pub struct Run {
@@ -19,13 +26,50 @@ pub struct Run {
     pub socket_dir: Option<PathBuf>,
     pub founding: Vec<String>,
     pub is_forming: bool,
-    pub snapshot_mark: (Option<PathBuf>, Option<u64>),
+    pub before: Before,
     pub had_voted: Rc<Cell<bool>>,
+    /// Rung when a peer's reset asks this cluster to stop.
+    pub alert: Rc<Notify>,
+}
+
+/// The volume just before the launch, to tell what etcd has done to it since.
+#[derive(Clone)]
+pub struct Before {
+    snapshot_mark: (Option<PathBuf>, Option<u64>),
+    pub repairs: Repairs,
+    pub applied_index: u64,
+}
+
+impl Before {
+    pub fn launch(volume: &Volume) -> Self {
+        Self {
+            snapshot_mark: volume.raft_snapshot_mark(),
+            repairs: volume.repairs(),
+            applied_index: volume.applied_index(),
+        }
+    }
 }
 
 impl Run {
     async fn api(&self) -> Result<Api, Failure> {
         self.node.dialer.own_api(self.socket_dir.as_deref()).await
+    }
+
+    /// etcd panics on a Status call once it has applied its own removal.
+    async fn status(&self, api: &Api, identity: Identity) -> Result<StatusResponse, Failure> {
+        match self
+            .node
+            .dialer
+            .own_peer_port()
+            .view()
+            .await?
+            .members
+            .iter()
+            .any(|member| member.id == identity.member_id)
+        {
+            true => api.status().await,
+            false => Err(Failure::Unreachable("this member was removed".to_owned())),
+        }
     }
 }
 
@@ -33,21 +77,34 @@ impl Run {
 pub async fn until_restart(run: Run) -> &'static str {
     let identity = boot::wal_in_place(&run).await;
     tokio::select! {
-        () = boot::client_port_open(&run) => {}
-        why = boot::stalled_by_snapshot(&run) => return why,
-        never = boot::report_foreign_peers(&run, identity) => match never {},
+            () = boot::client_port_open(&run) => {}
+            why = boot::stalled_by_snapshot(&run) => return why,
+            why = boot::log_was_cut(&run) => return why,
+    }
+    if let Some(why) = boot::judge_repairs(&run) {
+        return why;
     }
     let as_member = async {
-        tokio::join!(boot::settle(&run), async {
-            own_entry::until_voter(&run, identity).await;
-            if !run.is_forming {
-                tokio::join!(own_entry::update_peer_urls(&run, identity), authentication::ensure(&run));
-            }
-        });
-        pending().await
+        tokio::join!(boot::settle(&run), own_entry::until_voter(&run, identity));
+        if run.is_forming {
+            return pending().await;
+        }
+        let errands = async {
+            tokio::join!(
+                own_entry::update_peer_urls(&run, identity),
+                authentication::ensure(&run),
+                snapshots::mark_store(&run),
+                snapshots::keep_schedule(&run, identity),
+            );
+            pending().await
+        };
+        tokio::select! {
+            why = alarms::watch(&run, identity) => why,
+            never = errands => never,
+        }
     };
     tokio::select! {
         why = leader::watch(&run, identity) => why,
-        never = as_member => never,
+        why = as_member => why,
     }
 }

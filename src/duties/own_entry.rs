@@ -34,10 +34,13 @@ pub async fn until_voter(run: &Run, identity: Identity) {
     run.had_voted.set(true);
     info!("This member, {:x}, is a voter of cluster {:x}", identity.member_id, identity.cluster_id);
     let volume = &run.node.volume;
-    let tidied = volume.update_journal(|journal| journal.rejoining = false).and_then(|()| match run.node.is_paused() {
-        true => Ok(Vec::new()),
-        false => volume.prune_set_aside(identity.cluster_id),
-    });
+    let tidied =
+        volume.update_journal(|journal| (journal.rejoining, journal.recovering) = (false, false)).and_then(|()| {
+            match run.node.is_paused() {
+                true => Ok(Vec::new()),
+                false => volume.prune_set_aside(identity.cluster_id),
+            }
+        });
     match tidied {
         Ok(deleted) => {
             deleted.iter().for_each(|copy| info!("Deleted {}, as a newer copy is set aside", copy.path.display()))

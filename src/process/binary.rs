@@ -63,7 +63,7 @@ impl Binary {
         let mut command = Command::new(program);
         for (name, _) in env::vars_os() {
             let text = name.to_string_lossy();
-            let is_ours = ["ETCD_", "ETCDCTL_", "ETCDUTL_"].iter().any(|prefix| text.starts_with(prefix));
+            let is_ours = ["ETCD_", "ETCDCTL_", "ETCDUTL_", "AWS_"].iter().any(|prefix| text.starts_with(prefix));
             if (is_ours && text != PASSED_TO_ETCD) || text == "NOTIFY_SOCKET" {
                 command.env_remove(&name);
             }

@@ -77,14 +77,14 @@ impl Children {
     }
 
     /// Starts a helper whose output is kept for an error message.
-    pub fn spawn_quiet(&self, command: &mut Command) -> io::Result<(Child, Output)> {
+    pub fn spawn_quiet(&self, command: &mut Command, input: impl Into<Stdio>) -> io::Result<(Child, Output)> {
         let output = fs::File::from(memfd_create("output", MFdFlags::MFD_CLOEXEC)?);
-        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
+        command.stdin(input).stdout(output.try_clone()?).stderr(output.try_clone()?);
         Ok((self.spawn(command)?, Output(output)))
     }
 
     pub async fn output(&self, command: &mut Command) -> io::Result<(Status, String)> {
-        let (mut child, output) = self.spawn_quiet(command)?;
+        let (mut child, output) = self.spawn_quiet(command, Stdio::null())?;
         Ok((child.wait().await, output.text()))
     }
 

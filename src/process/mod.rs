@@ -4,9 +4,11 @@ mod binary;
 mod children;
 mod foreground;
 pub mod privileges;
+mod relay;
 mod signals;
 
 pub use binary::Binary;
 pub use children::{Child, Children, Status};
 pub use foreground::run_in_foreground;
+pub use relay::{Relay, last_words};
 pub use signals::{Signals, Stop};

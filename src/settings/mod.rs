@@ -5,14 +5,18 @@
 mod arguments;
 pub mod checks;
 mod file;
+mod location;
 mod options;
 pub mod own;
 mod render;
 mod report;
 pub mod roster;
+pub mod s3;
+mod snapshots;
 pub mod table;
 #[cfg(test)]
 mod tests;
+mod typed;
 pub mod url;
 pub mod value;
 mod vars;
@@ -22,11 +26,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 pub use file::belongs_to_user;
+pub use location::Location;
 pub use options::Options;
 pub use own::{Own, Password};
 pub use render::EtcdConfig;
 pub use report::Report;
 pub use roster::Listed;
+pub use snapshots::{Keys, Retention};
 pub use url::Url;
 pub use vars::PASSED_TO_ETCD;
 pub use version::Version;
@@ -35,6 +41,8 @@ use vars::Vars;
 
 const DEFAULT_CONF_FILE: &str = "/opt/bitnami/etcd/conf/etcd.yaml";
 const DEFAULT_PEER_URL: &str = "http://localhost:2380";
+
+const DEFAULT_QUOTA_BYTES: i64 = 2 << 30;
 
 const DEFAULTS: &[(&str, &str)] = &[
     ("name", "default"),
@@ -187,6 +195,19 @@ impl Settings {
             .iter()
             .all(|url| url.is_tls() || url.is_loopback() || url.is_socket());
         self.own.root_password.is_none() && !(asks_for_certificate && all_tls)
+    }
+
+    /// `None` where it is turned off.
+    pub fn quota_bytes(&self) -> Option<i64> {
+        match self.options.get("quota-backend-bytes").and_then(|entry| entry.value.as_i64()) {
+            None | Some(0) => Some(DEFAULT_QUOTA_BYTES),
+            Some(quota) => (quota > 0).then_some(quota),
+        }
+    }
+
+    /// With less than a twentieth of the quota free, a cleared NOSPACE alarm would be back at once.
+    pub fn has_room(&self, db_bytes: i64) -> bool {
+        self.quota_bytes().is_none_or(|quota| db_bytes <= quota - quota / 20)
     }
 
     pub fn depends_on_version(&self) -> bool {

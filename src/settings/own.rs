@@ -7,15 +7,33 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::report::Report;
+use super::s3::S3;
+use super::snapshots::Snapshots;
+use super::typed::Typed;
 use super::value;
 use super::vars::Vars;
 
 pub const VARIABLES: &[&str] = &[
     "ALLOW_NONE_AUTHENTICATION",
+    "AWS_ACCESS_KEY_ID",
+    "AWS_CA_BUNDLE",
+    "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
+    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+    "AWS_DEFAULT_REGION",
+    "AWS_ENDPOINT_URL",
+    "AWS_ENDPOINT_URL_S3",
+    "AWS_ENDPOINT_URL_STS",
+    "AWS_REGION",
+    "AWS_ROLE_ARN",
+    "AWS_ROLE_SESSION_NAME",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
     "BITNAMI_DEBUG",
     "ETCD_CLUSTER_DOMAIN",
-    "ETCD_CONF_FILE",
     "ETCD_CONFIG_FILE",
+    "ETCD_CONF_FILE",
     "ETCD_DAEMON_GROUP",
     "ETCD_DAEMON_USER",
     "ETCD_DISABLE_PRESTOP",
@@ -26,13 +44,23 @@ pub const VARIABLES: &[&str] = &[
     "ETCD_INIT_LOG_FORMAT",
     "ETCD_INIT_PAUSE",
     "ETCD_INIT_PREUPGRADE_TIMEOUT",
+    "ETCD_INIT_S3_CREDENTIALS",
+    "ETCD_INIT_S3_PATH_STYLE",
     "ETCD_INIT_SNAPSHOTS_DIR",
+    "ETCD_INIT_SNAPSHOT_COMPRESSION",
     "ETCD_INIT_SNAPSHOT_FILENAME",
+    "ETCD_INIT_SNAPSHOT_IDENTITY",
+    "ETCD_INIT_SNAPSHOT_INTERVAL",
+    "ETCD_INIT_SNAPSHOT_KEEP_DAILY",
+    "ETCD_INIT_SNAPSHOT_KEEP_HOURLY",
+    "ETCD_INIT_SNAPSHOT_KEEP_WEEKLY",
+    "ETCD_INIT_SNAPSHOT_RECIPIENTS",
     "ETCD_INIT_STOP_TIMEOUT",
     "ETCD_ON_K8S",
     "ETCD_PREUPGRADE_START_DELAY",
     "ETCD_ROOT_PASSWORD",
     "ETCD_SNAPSHOTS_DIR",
+    "ETCD_SNAPSHOT_HISTORY_LIMIT",
     "ETCD_START_FROM_SNAPSHOT",
     "MY_STS_NAME",
 ];
@@ -41,7 +69,7 @@ pub const VARIABLES: &[&str] = &[
 const DEFAULT_STOP_TIMEOUT: Duration = Duration::from_secs(8);
 
 #[derive(Clone)]
-pub struct Password(String);
+pub struct Password(pub(super) String);
 
 impl Password {
     pub fn expose(&self) -> &str {
@@ -62,8 +90,9 @@ pub struct Own {
     pub static_membership: bool,
     pub paused: bool,
     pub recovery: bool,
-    pub snapshots_dir: PathBuf,
-    pub startup_snapshot: Option<PathBuf>,
+    pub snapshots: Snapshots,
+    /// Or what is wrong with its variables.
+    pub s3: Result<S3, Vec<String>>,
     pub on_kubernetes: bool,
     pub cluster_domain: Option<String>,
     pub stateful_set: Option<String>,
@@ -91,10 +120,9 @@ struct Texts {
     etcd_daemon_user: Option<String>,
     etcd_extra_auth_flags: Option<String>,
     etcd_init_etcd_bin: Option<PathBuf>,
-    etcd_init_snapshot_filename: Option<PathBuf>,
-    etcd_init_snapshots_dir: Option<PathBuf>,
+
     etcd_root_password: Option<String>,
-    etcd_snapshots_dir: Option<PathBuf>,
+
     my_sts_name: Option<String>,
 }
 
@@ -106,15 +134,10 @@ impl Own {
             Texts::default()
         });
         let mut typed = Typed { vars, report };
-        let startup_snapshot = match (typed.switch("ETCD_START_FROM_SNAPSHOT"), texts.etcd_init_snapshot_filename) {
-            (true, Some(file)) => Some(texts.etcd_init_snapshots_dir.unwrap_or("/init-snapshot".into()).join(file)),
-            (true, None) => {
-                let fix = "names no file; set ETCD_INIT_SNAPSHOT_FILENAME, or turn it off";
-                typed.report.error("ETCD_START_FROM_SNAPSHOT=\"yes\"", fix);
-                None
-            }
-            (false, _) => None,
-        };
+        let (snapshots, s3) = (Snapshots::read(&mut typed), S3::read(&mut typed));
+        if snapshots.store.is_s3() || snapshots.startup.as_ref().is_some_and(|startup| startup.is_s3()) {
+            typed.report.errors.extend(s3.clone().err().into_iter().flatten());
+        }
         let extra_flags = texts.etcd_extra_auth_flags.unwrap_or_default();
         let (skipping, others): (Vec<_>, Vec<_>) = extra_flags
             .split_whitespace()
@@ -128,8 +151,8 @@ impl Own {
             static_membership: typed.switch("ETCD_DISABLE_PRESTOP"),
             paused: typed.switch("ETCD_INIT_PAUSE"),
             recovery: typed.switch("ETCD_DISASTER_RECOVERY"),
-            snapshots_dir: texts.etcd_snapshots_dir.unwrap_or("/snapshots".into()),
-            startup_snapshot,
+            snapshots,
+            s3,
             on_kubernetes: typed.switch("ETCD_ON_K8S"),
             cluster_domain: texts.etcd_cluster_domain,
             stateful_set: texts.my_sts_name,
@@ -146,25 +169,5 @@ impl Own {
             json_logs: typed.get("ETCD_INIT_LOG_FORMAT", |text| value::choice(text, &["text", "json"])) == Some("json"),
             debug: typed.switch("BITNAMI_DEBUG"),
         }
-    }
-}
-
-struct Typed<'a> {
-    vars: &'a Vars,
-    report: &'a mut Report,
-}
-
-impl Typed<'_> {
-    fn get<T>(&mut self, name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Option<T> {
-        let var = self.vars.get(name)?;
-        parse(&var.text).map_err(|problem| self.report.error(format!("{}={:?}", var.origin, var.text), problem)).ok()
-    }
-
-    fn switch(&mut self, name: &str) -> bool {
-        self.get(name, value::boolean).unwrap_or(false)
-    }
-
-    fn seconds(&mut self, name: &str, default: Duration) -> Duration {
-        self.get(name, value::seconds).unwrap_or(default)
     }
 }

@@ -118,6 +118,17 @@ pub fn seconds(text: &str) -> Result<Duration, String> {
     duration(&format!("{text}s")).ok().filter(|_| text.parse::<f64>().is_ok()).map_or_else(|| duration(text), Ok)
 }
 
+/// How often something is done, also in days. `None` is never.
+pub fn interval(text: &str) -> Result<Option<Duration>, String> {
+    let days = text.strip_suffix('d').and_then(|days| days.parse::<u16>().ok());
+    match days.map_or_else(|| seconds(text), |days| Ok(Duration::from_secs(u64::from(days) * 86_400))) {
+        _ if boolean(text) == Ok(false) => Ok(None),
+        Ok(Duration::ZERO) => Ok(None),
+        Ok(interval) if interval.subsec_nanos() == 0 => Ok(Some(interval)),
+        _ => Err("give whole seconds or more, like 30m, 6h or 1d, or 0 for never".to_owned()),
+    }
+}
+
 fn count_or_duration(text: &str, unit: Duration) -> Result<u64, String> {
     count(text).or_else(|_| in_units(duration(text)?, unit))
 }

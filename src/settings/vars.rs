@@ -43,7 +43,7 @@ impl Vars {
         let mut ignored = Vec::new();
         for (name, value) in environment {
             let name = name.to_string_lossy();
-            if !name.starts_with("ETCD_") && !is_known(name.strip_suffix("_FILE").unwrap_or(&name)) {
+            if !name.starts_with("ETCD_") && !is_known(&name) && !name.strip_suffix("_FILE").is_some_and(is_known) {
                 continue;
             }
             let Some(value) = value.to_str() else {
@@ -128,7 +128,7 @@ fn unquote(name: &str, value: &str, report: &mut Report) -> String {
 }
 
 fn is_secret(name: &str) -> bool {
-    name.ends_with("_PASSWORD") || name.ends_with("_TOKEN")
+    ["_PASSWORD", "_TOKEN", "_ACCESS_KEY", "_IDENTITY", "_RECIPIENTS"].iter().any(|kind| name.ends_with(kind))
 }
 
 fn is_known(name: &str) -> bool {

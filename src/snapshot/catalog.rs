@@ -1,101 +1,193 @@
-//! Finds the freshest snapshot that verifies, and reads no file twice while it is unchanged.
+//! What a store holds, freshest first. No file is read twice while it is unchanged.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::io;
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use super::verify;
-use crate::decide::{Offer, Snapshot};
-use crate::volume;
+use anyhow::{Context, Result, bail};
 
-#[derive(Default)]
+use super::open::{self, Opener};
+use super::pack::SECTOR;
+use super::{Facts, Item, Opened, Problem, Progress, Store};
+use crate::decide::share_address;
+use crate::settings::{Keys, Location, Own};
+use crate::volume::Db;
+
 pub struct Catalog {
-    verdicts: HashMap<PathBuf, (Stamp, Verdict)>,
+    pub store: Store,
+    keys: Keys,
+    scratch: PathBuf,
+    pub progress: Option<Progress>,
+    known: HashMap<Item, Entry>,
+    last_opened: Option<Opened>,
 }
 
-type Stamp = (u64, SystemTime);
-
 #[derive(Clone)]
-enum Verdict {
-    Claims(u64),
-    Whole(u64),
-    Damaged,
+pub struct Entry {
+    pub item: Item,
+    /// Unknown for a packed or remote file that has no sidecar, until it is opened.
+    pub facts: Option<Facts>,
+    pub problem: Option<Problem>,
+    /// Another cluster's, by the clues that were given.
+    pub is_foreign: bool,
+    pub(super) has_sidecar: bool,
+}
+
+/// What marks a snapshot as this cluster's.
+#[derive(Clone, Default)]
+pub struct Clues {
+    pub ids: Vec<u64>,
+    pub peer_urls: Vec<String>,
+}
+
+impl Clues {
+    /// Adds what the store's marker knows.
+    pub fn and_marker(mut self, store: &Store) -> Result<Self> {
+        self.ids.extend(store.marker()?.into_iter().flat_map(|marker| marker.history().ids));
+        Ok(self)
+    }
 }
 
 impl Catalog {
-    /// Ranks by revision, which neither a file's name nor a clock can skew.
-    pub fn freshest_in(&mut self, directory: &Path) -> Offer {
-        let is_candidate = |path: &PathBuf| {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            name.starts_with("db-") && !name.ends_with(".part") && !path.is_dir()
-        };
-        let files: Vec<_> = match volume::list(directory) {
-            Ok(files) => files.into_iter().filter(is_candidate).collect(),
-            Err(error) => return Offer::Unknown(format!("the snapshot store cannot be read ({error})")),
-        };
-        self.verdicts.retain(|path, _| files.contains(path) || path.parent() != Some(directory));
-        match self.freshest(&files) {
-            Ok(Some(snapshot)) => Offer::Snapshot(snapshot),
-            Ok(None) if files.is_empty() => Offer::Nothing,
-            Ok(None) => Offer::Invalid(format!("{} holds snapshots, and none verifies", directory.display())),
-            Err(why) => Offer::Unknown(why),
-        }
+    pub fn new(location: &Location, own: &Own, scratch: PathBuf) -> Result<Self> {
+        let (store, keys) = (Store::new(location, own)?, own.snapshots.keys.clone());
+        Ok(Self { store, keys, scratch, progress: None, known: HashMap::new(), last_opened: None })
     }
 
-    pub fn single(&mut self, path: &Path) -> Offer {
-        match self.freshest(&[path.to_owned()]) {
-            Ok(Some(snapshot)) => Offer::Snapshot(snapshot),
-            Ok(None) => Offer::Invalid(format!("{} does not verify", path.display())),
-            Err(why) => Offer::Unknown(why),
+    /// Reads sidecars, and a few pages of plain files. Neither a name nor a clock can skew the order.
+    pub fn entries(&mut self, clues: &Clues) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for item in self.store.list()? {
+            entries.push(match self.known.get(&item) {
+                Some(known) if !matches!(known.problem, Some(Problem::Unreadable(_))) => known.clone(),
+                _ => self.glance(item),
+            });
         }
+        self.known = entries.iter().map(|entry| (entry.item.clone(), entry.clone())).collect();
+        mark_foreign(&mut entries, clues);
+        entries.sort_by_key(|entry| {
+            let place = entry.facts.as_ref().map(|facts| (facts.history.generation, facts.history.revision));
+            (entry.is_foreign, Reverse((place, entry.item.time(), entry.item.modified)))
+        });
+        Ok(entries)
     }
 
-    fn freshest(&mut self, files: &[PathBuf]) -> Result<Option<Snapshot>, String> {
-        let unreadable = |path: &Path, error| format!("{} cannot be read ({error})", path.display());
-        let mut ranked = Vec::new();
-        for path in files {
-            if let Verdict::Claims(revision) | Verdict::Whole(revision) =
-                self.glance(path).map_err(|error| unreadable(path, error))?
+    fn glance(&self, item: Item) -> Entry {
+        let mut entry = Entry { item, facts: None, problem: None, is_foreign: false, has_sidecar: false };
+        let mut look = || -> Result<(), Problem> {
+            entry.facts = self.store.sidecar(&entry.item)?;
+            entry.has_sidecar = entry.facts.is_some();
+            if !self.store.location.is_s3()
+                && let Some((_, body)) = self.store.read(&entry.item.name)?
+                && let Some(file) = open::in_place(&body)?
             {
-                ranked.push((revision, path));
+                entry.facts = Some(open::glance(file, entry.facts.as_ref())?);
             }
-        }
-        ranked.sort();
-        for (revision, path) in ranked.into_iter().rev() {
-            if self.is_whole(path).map_err(|error| unreadable(path, error))? {
-                return Ok(Some(Snapshot { path: path.to_string_lossy().into_owned(), revision }));
-            }
-        }
-        Ok(None)
+            Ok(())
+        };
+        entry.problem = look().err();
+        entry
     }
 
-    fn glance(&mut self, path: &Path) -> io::Result<Verdict> {
-        let metadata = path.metadata()?;
-        let stamp = (metadata.len(), metadata.modified()?);
-        if let Some((_, verdict)) = self.verdicts.get(path).filter(|(known, _)| *known == stamp) {
-            return Ok(verdict.clone());
+    /// Reads all of it, and remembers the verdict.
+    pub fn open(&mut self, entry: &Entry) -> Result<Opened, Problem> {
+        if let Some(opened) = self.last_opened.as_ref().filter(|opened| opened.item == entry.item) {
+            return Ok(opened.clone());
         }
-        let verdict = judge(path, verify::claimed_revision(path).map(Verdict::Claims))?;
-        self.verdicts.insert(path.to_owned(), (stamp, verdict.clone()));
-        Ok(verdict)
+        entry.problem.clone().map_or(Ok(()), Err)?;
+        self.last_opened = None;
+        let opened = self.verify(&entry.item.name, entry.facts.as_ref());
+        if let Some(known) = self.known.get_mut(&entry.item) {
+            match &opened {
+                Ok(opened) => known.facts = Some(opened.facts.clone()),
+                Err(problem) => known.problem = Some(problem.clone()),
+            }
+        }
+        self.last_opened = opened.clone().ok();
+        opened
     }
 
-    fn is_whole(&mut self, path: &Path) -> io::Result<bool> {
-        let Some((_, verdict)) = self.verdicts.get_mut(path) else { return Ok(false) };
-        if let Verdict::Claims(revision) = *verdict {
-            *verdict = judge(path, verify::check_hash(path).map(|()| Verdict::Whole(revision)))?;
+    fn verify(&self, name: &str, claimed: Option<&Facts>) -> Result<Opened, Problem> {
+        let (item, body) = self.store.read(name)?.ok_or(Problem::Unreadable("there is no such file".to_owned()))?;
+        let opener = Opener { keys: &self.keys, scratch: &self.scratch, progress: self.progress.as_ref() };
+        let file = opener.verify(&item, body, claimed)?;
+        Ok(Opened { facts: Facts::of(&Db::new(file.try_clone()?)?, claimed)?, file: Arc::new(file), item })
+    }
+
+    /// A file of any name.
+    pub fn entry(&mut self, name: &str) -> Result<Entry> {
+        let (item, _) =
+            self.store.read(name)?.with_context(|| format!("{} does not exist", self.store.location.join(name)))?;
+        let known = self.known.get(&item).filter(|known| !matches!(known.problem, Some(Problem::Unreadable(_))));
+        let entry = known.cloned().unwrap_or_else(|| self.glance(item.clone()));
+        self.known.insert(item, entry.clone());
+        Ok(entry)
+    }
+
+    pub fn open_named(&mut self, name: &str) -> Result<Opened, Problem> {
+        let entry = self.entry(name)?;
+        self.open(&entry)
+    }
+
+    /// A plain file as it lies, unchecked.
+    pub fn plain_file(&self, name: &str) -> Result<Option<(Item, std::fs::File)>> {
+        let Some((item, body)) = self.store.read(name)? else { return Ok(None) };
+        Ok(open::in_place(&body)?.map(|file| (item, file)))
+    }
+
+    /// Also takes a db that was copied from a member. That has no hash, so its pages are checked.
+    pub fn open_snapshot_or_db(&mut self, name: &str) -> Result<Opened, Problem> {
+        match self.plain_file(name)?.filter(|(item, _)| item.bytes % SECTOR == 0) {
+            Some((item, file)) => {
+                let db = Db::new(file.try_clone()?)?;
+                db.check()?;
+                Ok(Opened { item, file: Arc::new(file), facts: Facts::of(&db, None)? })
+            }
+            None => self.open_named(name),
         }
-        Ok(matches!(verdict, Verdict::Whole(_)))
+    }
+
+    /// The freshest of this cluster's that verifies, and why each before it was passed over. An
+    /// error means that one which cannot be read might be fresher.
+    pub fn freshest(&mut self, clues: &Clues) -> Result<(Option<Opened>, Vec<String>)> {
+        self.learn_unknown(clues)?;
+        let (entries, mut skipped) = (self.entries(clues)?, Vec::new());
+        let (unranked, ranked): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry.facts.is_none());
+        let (foreign, ours): (Vec<_>, Vec<_>) = ranked.into_iter().partition(|entry| entry.is_foreign);
+        let location = self.store.location.clone();
+        let name = |entry: &Entry| location.join(&entry.item.name);
+        skipped.extend(foreign.iter().map(|entry| format!("{}: it is another cluster's", name(entry))));
+        for entry in unranked.into_iter().chain(ours) {
+            match self.open(entry) {
+                Ok(opened) => return Ok((Some(opened), skipped)),
+                Err(Problem::Damaged(why)) => skipped.push(format!("{}: {why}", name(entry))),
+                Err(problem) => bail!("{} cannot be read ({problem})", name(entry)),
+            }
+        }
+        Ok((None, skipped))
+    }
+
+    /// Opens each file that nothing else describes.
+    pub(super) fn learn_unknown(&mut self, clues: &Clues) -> Result<()> {
+        for entry in self.entries(clues)?.iter().filter(|entry| entry.facts.is_none()) {
+            let _remembered = self.open(entry);
+        }
+        Ok(())
     }
 }
 
-fn judge(path: &Path, checked: io::Result<Verdict>) -> io::Result<Verdict> {
-    match checked {
-        Err(error) if verify::is_damage(&error) => {
-            tracing::warn!("Skipping the snapshot {}: {error}", path.display());
-            Ok(Verdict::Damaged)
-        }
-        checked => checked,
+/// Ours are those that fit the most clues, and all that share a member with one of them: renamed
+/// members keep their ids. Where none fits, as on fresh machines, all are.
+fn mark_foreign(entries: &mut [Entry], clues: &Clues) {
+    let fit = |facts: &&Facts| {
+        u8::from(facts.history.is_related_to(&clues.ids)) + u8::from(share_address(&facts.peer_urls, &clues.peer_urls))
+    };
+    let described = || entries.iter().filter_map(|entry| entry.facts.as_ref());
+    let Some(best) = described().map(|facts| fit(&facts)).max().filter(|best| *best > 0) else { return };
+    let ids: Vec<_> =
+        described().filter(|facts| fit(facts) == best).flat_map(|facts| facts.history.ids.clone()).collect();
+    for entry in entries {
+        entry.is_foreign = entry.facts.as_ref().is_some_and(|facts| !facts.history.is_related_to(&ids));
     }
 }

@@ -1,24 +1,26 @@
-//! Turns a snapshot into the data directory of a one-member cluster, with etcd's own tool.
+//! Turns a db into the data directory of a one-member cluster, with etcd's own tool.
 
-use std::path::Path;
+use std::fs::File;
 
 use anyhow::{Context, Result, ensure};
 
 use crate::process::{Binary, Children, Status};
 use crate::settings::Options;
-use crate::volume::Staging;
+use crate::volume::Volume;
 
 /// More than the writes that any cluster takes between two snapshots, so that revisions never
 /// go back and old watchers are told to resynchronise.
 const REVISION_BUMP: u64 = 1_000_000_000;
 
-/// `founder` gives the name, peer URLs, member list and token.
+/// `founder` gives the name, peer URLs, member list and token. `behind` is how far `db` is behind the
+/// highest revision that is known. The caller checks the hash.
 pub async fn restore(
     binary: &Binary,
     children: &Children,
-    snapshot: &Path,
+    db: &File,
+    behind: u64,
     founder: &Options,
-    into: &Staging<'_>,
+    into: &Volume,
 ) -> Result<()> {
     // etcdutl came with 3.5, and etcdctl lost the command in 3.6.
     let names =
@@ -33,8 +35,8 @@ pub async fn restore(
     };
 
     let mut command = restore();
-    command.arg("--data-dir").arg(&into.data_dir);
-    if let Some(wal_dir) = &into.wal_dir {
+    command.args(["--skip-hash-check", "--data-dir"]).arg(&into.data_dir);
+    if let Some(wal_dir) = into.separate_wal() {
         command.arg("--wal-dir").arg(wal_dir);
     }
     for name in ["name", "initial-advertise-peer-urls", "initial-cluster", "initial-cluster-token"] {
@@ -42,12 +44,13 @@ pub async fn restore(
     }
     let (_, help) = children.output(restore().arg("--help")).await?;
     if help.contains("--bump-revision") {
-        command.args([&format!("--bump-revision={REVISION_BUMP}"), "--mark-compacted"]);
+        command.args([&format!("--bump-revision={}", behind.saturating_add(REVISION_BUMP)), "--mark-compacted"]);
     } else {
         tracing::warn!("{} cannot raise the revision, so it may go back. Restart clients that watch", tool.display());
     }
-    let (status, output) = children.output(command.arg("--").arg(snapshot)).await?;
-    let last_line = output.lines().last().unwrap_or_default();
-    ensure!(status == Status::Exited(0), "{} {status} on {}: {last_line}", tool.display(), snapshot.display());
+    // The db may have no name.
+    let (mut child, output) = children.spawn_quiet(command.arg("/proc/self/fd/0"), db.try_clone()?)?;
+    let (status, output) = (child.wait().await, output.text());
+    ensure!(status == Status::Exited(0), "{} {status}: {}", tool.display(), crate::process::last_words(&output));
     Ok(())
 }

@@ -2,8 +2,8 @@
 
 use tracing::info;
 
-use crate::cluster::room::{Listeners, WaitingRoom};
-use crate::decide::Observation;
+use crate::cluster::room::{Listeners, Notice, WaitingRoom};
+
 use crate::logging::Repeats;
 use crate::node::Node;
 use crate::pace::Pace;
@@ -17,10 +17,10 @@ pub struct Doors {
 
 impl Doors {
     /// A port that is taken is tried again at the next look.
-    pub fn open(&mut self, node: &Node, seen: &Observation) {
+    pub fn open(&mut self, node: &Node, notice: Notice) {
         match &self.room {
-            Some(room) => room.say(seen.me.clone()),
-            None => match node.dialer.open_room(seen.me.clone()) {
+            Some(room) => room.say(notice),
+            None => match node.dialer.open_room(notice) {
                 Ok(room) => {
                     if node.settings.others().next().is_some() && !node.dialer.room_is_authenticated() {
                         info!(

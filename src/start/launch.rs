@@ -11,7 +11,7 @@ use crate::cluster::SOCKET;
 use crate::cluster::room::Listeners;
 use crate::decide::Member;
 use crate::node::Node;
-use crate::process::{Binary, Child};
+use crate::process::{Binary, Child, Relay};
 use crate::settings::{self, EtcdConfig, Options, Report, roster};
 use crate::volume::durable;
 
@@ -28,6 +28,7 @@ pub struct Launch {
 /// A running etcd, and what must live as long as it does.
 pub struct Launched {
     pub etcd: Child,
+    pub relay: Relay,
     pub sockets: Option<SocketDir>,
     pub probes: Option<Listeners>,
     _config_dir: Option<TempDir>,
@@ -93,12 +94,13 @@ impl Launch {
         let config = EtcdConfig::new(&options, node.config_version().await?, &mut Report::default());
         let (path, _config_dir) = write_config(node, config.yaml().as_bytes())?;
         command.arg("--config-file").arg(&path).args(&config.flags);
+        let relay = Relay::attach(&mut command)?;
         let etcd = node.children.spawn_main(&mut command);
         let etcd = etcd.with_context(|| {
             format!("cannot run {:?}; set ETCD_INIT_ETCD_BIN to etcd's path", command.get_program())
         })?;
         info!("Started etcd as process {} with {}", etcd.pid(), path.display());
-        Ok(Launched { etcd, sockets, probes, _config_dir })
+        Ok(Launched { etcd, relay, sockets, probes, _config_dir })
     }
 }
 

@@ -1,30 +1,45 @@
 //! Observes, decides and acts until there is an etcd to run.
 
 mod act;
+mod diagnose;
 mod doors;
-mod found;
+pub mod found;
 mod launch;
 mod narrator;
 mod observe;
+mod offers;
 pub mod preflight;
 mod private;
+mod salvage;
+mod temporary;
+mod watch;
 
 use anyhow::Result;
 
+pub use diagnose::{Ending, diagnose};
 pub use launch::Launch;
 pub use observe::Observer;
+pub use watch::Watch;
 
 use self::act::Outcome;
 use self::doors::Doors;
 use self::narrator::Narrator;
-use crate::decide::{Action, Contents, Exit, decide};
+use crate::decide::{Action, Contents, Plan, decide};
 use crate::node::Node;
 use crate::pace::Pace;
 use crate::volume::Claim;
 
+/// Takes the step that etcd was stopped for. If that fails, etcd starts again and the step comes up again.
+pub async fn follow(node: &Node, plan: &Plan) {
+    Narrator::default().begins(plan);
+    if let Err(error) = act::take(node, &plan.action, &mut Observer::new(node, None), None).await {
+        tracing::error!("{error:#}");
+    }
+}
+
 /// `None` means that the init should exit as etcd did.
-pub async fn next_launch(node: &Node, claim: &mut Option<Claim>, exit: Option<Exit>) -> Result<Option<Launch>> {
-    let mut observer = Observer::new(node, exit);
+pub async fn next_launch(node: &Node, claim: &mut Option<Claim>, ending: Option<Ending>) -> Result<Option<Launch>> {
+    let mut observer = Observer::new(node, ending);
     let (mut doors, mut narrator, mut pace) = (Doors::default(), Narrator::default(), Pace::default());
     loop {
         if claim.is_none() {
@@ -36,10 +51,10 @@ pub async fn next_launch(node: &Node, claim: &mut Option<Claim>, exit: Option<Ex
         // The process that holds the data may need the ports too.
         if !plan.action.starts_etcd() && !matches!(seen.volume.contents, Contents::InUse) {
             let told = seen.me.clone();
-            doors.open(node, &seen);
-            (plan, cluster) = observer.ask_around(&mut seen).await;
+            doors.open(node, (told.clone(), observer.roster()));
+            (plan, cluster) = observer.ask_around(&mut seen).await?;
             if seen.me != told {
-                doors.open(node, &seen);
+                doors.open(node, (seen.me, observer.roster()));
                 pace.reset();
             }
         }

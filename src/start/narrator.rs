@@ -55,6 +55,7 @@ fn announce(plan: &Plan) {
         }
         Action::Bootstrap => "Leaving the bootstrap to etcd",
         Action::SetAside => "Setting the data aside",
+        Action::Fence => "Fencing this member for a recovery",
         Action::Back(_) => "Backing a founder",
         Action::Found(_) => "Founding the cluster",
         Action::RemoveEntry(_) => "Removing this member's old entry",

@@ -1,12 +1,11 @@
 //! Reads single pages of a bbolt file, etcd's db format.
 //!
-//! The crates for it map and lock the whole file. This must cost a few reads whatever the size,
-//! and must turn any damage into an error.
+//! The crates for it map and lock the whole file. A start must cost a few reads whatever the size,
+//! and this must turn any damage into an error.
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 
 const MAGIC: u64 = 0xED0C_DAED;
 const HEADER: usize = 16;
@@ -15,9 +14,10 @@ const META_SUMMED: usize = 56;
 const BRANCH: u64 = 1;
 const LEAF: u64 = 2;
 /// Bounds on what a damaged file can make us read.
-const MAX_DEPTH: usize = 32;
+
 const MAX_PAGE_BYTES: u64 = 64 << 20;
 const MAX_PAGES_LISTED: usize = 4096;
+const MAX_PAGES_PENDING: usize = 1 << 16;
 
 pub type Pair = (Vec<u8>, Vec<u8>);
 
@@ -25,6 +25,7 @@ pub struct Bolt {
     file: File,
     page_size: u64,
     root: u64,
+    pages: u64,
 }
 
 enum Node {
@@ -33,12 +34,49 @@ enum Node {
 }
 
 impl Bolt {
-    pub fn open(path: &Path) -> io::Result<Self> {
-        let file = File::open(path)?;
+    pub fn new(file: File) -> io::Result<Self> {
+        // A read that fails is not damage, and must not pass for a bad meta page.
+        file.read_at(&mut [0], 0)?;
         let first = Meta::read(&file, 0);
         let second = Meta::read(&file, first.as_ref().map_or(4096, |meta| meta.page_size));
         let newest = [first, second].into_iter().flatten().max_by_key(|meta| meta.transaction).ok_or_else(damaged)?;
-        Ok(Self { file, page_size: newest.page_size, root: newest.root })
+        Ok(Self { file, page_size: newest.page_size, root: newest.root, pages: newest.pages })
+    }
+
+    pub fn has_bucket(&self, name: &str) -> io::Result<bool> {
+        Ok(self.bucket(name)?.is_some())
+    }
+
+    /// Reads every page that is in use.
+    pub fn check(&self) -> io::Result<()> {
+        if self.file.metadata()?.len() < self.pages.saturating_mul(self.page_size) {
+            return Err(damaged());
+        }
+        for (name, _) in self.collect(self.page(self.root)?)? {
+            self.find_last(&String::from_utf8_lossy(&name), |_| None::<()>)?;
+        }
+        Ok(())
+    }
+
+    /// Goes through a bucket from its end, and so may read all of it.
+    pub fn find_last<T>(&self, bucket: &str, pick: impl Fn(Pair) -> Option<T>) -> io::Result<Option<T>> {
+        let Some(mut node) = self.bucket(bucket)? else { return Ok(None) };
+        let mut pending = Vec::new();
+        for _ in 0..=self.file.metadata()?.len() / self.page_size {
+            match node {
+                Node::Leaf(pairs) => match pairs.into_iter().rev().find_map(&pick) {
+                    None => {}
+                    found => return Ok(found),
+                },
+                Node::Branch(_) if pending.len() > MAX_PAGES_PENDING => break,
+                Node::Branch(pages) => pending.extend(pages),
+            }
+            match pending.pop() {
+                Some(page) => node = self.page(page)?,
+                None => return Ok(None),
+            }
+        }
+        Err(damaged())
     }
 
     /// Every pair of a small bucket; none if there is no such bucket.
@@ -51,14 +89,7 @@ impl Bolt {
     }
 
     pub fn last_key(&self, bucket: &str) -> io::Result<Option<Vec<u8>>> {
-        let Some(mut node) = self.bucket(bucket)? else { return Ok(None) };
-        for _ in 0..MAX_DEPTH {
-            match node {
-                Node::Leaf(mut pairs) => return Ok(pairs.pop().map(|(key, _)| key)),
-                Node::Branch(pages) => node = self.page(*pages.last().ok_or_else(damaged)?)?,
-            }
-        }
-        Err(damaged())
+        self.find_last(bucket, |(key, _)| Some(key))
     }
 
     fn bucket(&self, name: &str) -> io::Result<Option<Node>> {
@@ -86,15 +117,15 @@ impl Bolt {
     }
 
     fn page(&self, id: u64) -> io::Result<Node> {
-        let offset = id.checked_mul(self.page_size).ok_or_else(damaged)?;
-        let mut header = [0; HEADER];
-        self.file.read_exact_at(&mut header, offset)?;
-        let length = (number(&header, 12, 4)? + 1).saturating_mul(self.page_size);
-        if number(&header, 0, 8)? != id || length > MAX_PAGE_BYTES {
+        let offset = id.checked_mul(self.page_size).filter(|offset| offset >> 60 == 0).ok_or_else(damaged)?;
+        let mut page = vec![0; self.page_size.min(MAX_PAGE_BYTES) as usize];
+        self.file.read_exact_at(&mut page, offset)?;
+        let length = (number(&page, 12, 4)? + 1).saturating_mul(self.page_size);
+        if number(&page, 0, 8)? != id || length > MAX_PAGE_BYTES {
             return Err(damaged());
         }
-        let mut page = vec![0; length as usize];
-        self.file.read_exact_at(&mut page, offset)?;
+        page.resize(length as usize, 0);
+        self.file.read_exact_at(&mut page[self.page_size as usize..], offset + self.page_size)?;
         parse_node(&page)
     }
 }
@@ -102,6 +133,7 @@ impl Bolt {
 struct Meta {
     page_size: u64,
     root: u64,
+    pages: u64,
     transaction: u64,
 }
 
@@ -112,9 +144,15 @@ impl Meta {
         let field = |at, width| number(&meta, at, width).ok();
         let fnv = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
         let sum = meta[..META_SUMMED].iter().fold(0xcbf2_9ce4_8422_2325, fnv);
-        let found = Self { page_size: field(8, 4)?, root: field(16, 8)?, transaction: field(48, 8)? };
-        (field(0, 4)? == MAGIC && field(META_SUMMED, 8)? == sum).then_some(found)
+        let found =
+            Self { page_size: field(8, 4)?, root: field(16, 8)?, pages: field(40, 8)?, transaction: field(48, 8)? };
+        (field(0, 4)? == MAGIC && found.page_size >= 512 && field(META_SUMMED, 8)? == sum).then_some(found)
     }
+}
+
+/// Whether these could be the first bytes of such a file.
+pub fn has_magic(start: &[u8]) -> bool {
+    number(start, HEADER, 4).is_ok_and(|magic| magic == MAGIC)
 }
 
 fn parse_node(page: &[u8]) -> io::Result<Node> {

@@ -1,27 +1,89 @@
 //! What etcd's db file, or a snapshot of it, says about itself.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use serde::Deserialize;
+use prost::Message;
+use serde::{Deserialize, Serialize};
 
 use super::bolt::Bolt;
-use crate::decide::Member;
+use crate::decide::{History, Member};
 use crate::settings::Version;
+
+/// The one key that a recovery writes.
+pub const LINEAGE_KEY: &str = "/etcd-init/lineage";
+/// Bounds a list of ids that grows with every member that was ever removed.
+const MAX_OLD_IDS: usize = 512;
+
+/// What a recovered cluster knows of those before it.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Lineage {
+    pub version: u32,
+    pub generation: u32,
+    pub ancestors: Vec<u64>,
+}
+
+#[derive(Message)]
+struct KeyValue {
+    #[prost(bytes, tag = "1")]
+    key: Vec<u8>,
+    #[prost(bytes, tag = "5")]
+    value: Vec<u8>,
+}
 
 pub struct Db(Bolt);
 
 impl Db {
     pub fn open(path: &Path) -> io::Result<Self> {
-        Bolt::open(path).map(Self)
+        Self::new(File::open(path)?)
+    }
+
+    pub fn new(file: File) -> io::Result<Self> {
+        Bolt::new(file).map(Self)
+    }
+
+    /// Reads all of it.
+    pub fn check(&self) -> io::Result<()> {
+        self.0.check()
+    }
+
+    /// Reads all of a db that no recovery has written to.
+    pub fn history(&self) -> io::Result<History> {
+        if !self.0.has_bucket("meta")? || !self.0.has_bucket("key")? {
+            return Err(io::Error::new(ErrorKind::InvalidData, "it is a database of another program"));
+        }
+        let lineage = self.0.find_last("key", |(_, stored)| {
+            // The key is the first field, so most values need no decoding.
+            stored.get(2..)?.starts_with(LINEAGE_KEY.as_bytes()).then_some(())?;
+            let pair = KeyValue::decode(stored.as_slice()).ok().filter(|pair| pair.key == LINEAGE_KEY.as_bytes())?;
+            serde_json::from_slice::<Lineage>(&pair.value).ok()
+        })?;
+        let Lineage { generation, ancestors, .. } = lineage.unwrap_or_default();
+        let ids = self.member_ids().into_iter().chain(ancestors).collect();
+        Ok(History { generation, revision: self.revision()?, ids })
+    }
+
+    /// The raft term and index of the last entry that it holds. etcd 3.4 stores no term.
+    pub fn position(&self) -> io::Result<(u64, u64)> {
+        let number = |key| Ok::<_, io::Error>(self.0.get("meta", key)?.and_then(leading_number).unwrap_or(0));
+        Ok((number("term")?, number("consistent_index")?))
+    }
+
+    /// Of the members that it has or had.
+    pub fn member_ids(&self) -> Vec<u64> {
+        let ids = |bucket| {
+            let keys = self.0.pairs(bucket).unwrap_or_default().into_iter();
+            keys.filter_map(|(key, _)| u64::from_str_radix(str::from_utf8(&key).ok()?, 16).ok()).take(MAX_OLD_IDS)
+        };
+        ids("members").chain(ids("members_removed")).collect()
     }
 
     /// 1 for a store that was never written to.
     pub fn revision(&self) -> io::Result<u64> {
         // Compaction can remove the newest revision, if that was a deletion.
         let revisions = [self.0.last_key("key")?, self.0.get("meta", "finishedCompactRev")?];
-        let main = |revision: Vec<u8>| revision.first_chunk().copied().map(u64::from_be_bytes);
-        Ok(revisions.into_iter().flatten().filter_map(main).fold(1, u64::max))
+        Ok(revisions.into_iter().flatten().filter_map(leading_number).fold(1, u64::max))
     }
 
     pub fn has_authentication(&self) -> io::Result<bool> {
@@ -51,6 +113,22 @@ impl Db {
     pub fn has_removed(&self, member_id: u64) -> bool {
         self.0.get("members_removed", &format!("{member_id:x}")).is_ok_and(|found| found.is_some())
     }
+}
+
+impl Lineage {
+    pub fn after(past: &History) -> Self {
+        let ancestors = past.ids.iter().copied().take(4 * MAX_OLD_IDS).collect();
+        Self { version: 1, generation: past.generation.saturating_add(1), ancestors }
+    }
+}
+
+fn leading_number(bytes: Vec<u8>) -> Option<u64> {
+    bytes.first_chunk().copied().map(u64::from_be_bytes)
+}
+
+/// Whether a file is itself at fault, and not our access to it.
+pub fn is_damage(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::UnexpectedEof)
 }
 
 /// A member as etcd writes it, in the db and on `/members`.

@@ -6,22 +6,26 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let (partial, file) = write_beside(path, bytes)?;
+    write_with(path, |file| file.write_all(bytes))
+}
+
+pub fn write_with(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+    let (partial, file) = write_beside(path, fill)?;
     file.sync_all()?;
     rename(&partial, path)
 }
 
 /// Atomic, but not flushed: for files that the next start can make again.
 pub fn write_unsynced(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let (partial, _) = write_beside(path, bytes)?;
+    let (partial, _) = write_beside(path, |file| file.write_all(bytes))?;
     fs::rename(&partial, path).inspect_err(|_| drop(fs::remove_file(&partial)))
 }
 
-fn write_beside(path: &Path, bytes: &[u8]) -> io::Result<(PathBuf, File)> {
+fn write_beside(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<(PathBuf, File)> {
     let partial = with_suffix(path, ".partial");
     remove(&partial)?;
     let mut file = File::options().write(true).create_new(true).mode(0o600).open(&partial)?;
-    file.write_all(bytes)?;
+    fill(&mut file).inspect_err(|_| drop(fs::remove_file(&partial)))?;
     Ok((partial, file))
 }
 

@@ -14,7 +14,7 @@ use crate::settings::Version;
 
 const VERSION: u32 = 1;
 const JOURNAL: &str = "journal.json";
-const RESET: &str = "reset.json";
+
 const BINARY: &str = "etcd-binary.json";
 const PAUSED: &str = "paused";
 
@@ -27,13 +27,10 @@ pub struct Journal {
     pub is_founder: bool,
     /// Data was set aside, and this member has not been a voter since.
     pub rejoining: bool,
+    /// It fenced itself or agreed to a recovery, and has not been a voter since.
+    pub recovering: bool,
     /// `force-new-cluster` has acted, or was set before there was data. It must not act while it stays set.
     pub forced: bool,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Reset {
-    without: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -61,19 +58,6 @@ impl Volume {
         if after == before { Ok(()) } else { self.write_state(JOURNAL, after) }
     }
 
-    /// The members that an operator's `reset` gave up on.
-    pub fn reset_request(&self) -> Result<Option<Vec<String>>> {
-        Ok(self.read_state::<Reset>(RESET)?.map(|reset| reset.without))
-    }
-
-    pub fn request_reset(&self, without: Vec<String>) -> Result<()> {
-        self.write_state(RESET, Reset { without })
-    }
-
-    pub fn clear_reset_request(&self) -> Result<()> {
-        self.remove_state(RESET)
-    }
-
     pub fn is_paused(&self) -> bool {
         self.state_file(PAUSED).exists()
     }
@@ -91,15 +75,20 @@ impl Volume {
         Version::parse(&known.etcd).filter(|_| known.fingerprint == fingerprint)
     }
 
+    /// The version that ran here last, whichever binary that was.
+    pub fn last_version(&self) -> Option<Version> {
+        Version::parse(&self.read_state::<KnownBinary>(BINARY).ok()??.etcd)
+    }
+
     pub fn remember_version(&self, fingerprint: String, version: Version) -> Result<()> {
         self.write_state(BINARY, KnownBinary { fingerprint, etcd: version.to_string() })
     }
 
-    fn state_file(&self, name: &str) -> PathBuf {
+    pub(super) fn state_file(&self, name: &str) -> PathBuf {
         self.state_dir().join(name)
     }
 
-    fn read_state<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+    pub(super) fn read_state<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let path = self.state_file(name);
         let bytes = match std::fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
@@ -117,14 +106,14 @@ impl Volume {
         serde_json::from_value(body).map(Some).with_context(damaged)
     }
 
-    fn write_state(&self, name: &str, body: impl Serialize) -> Result<()> {
+    pub(super) fn write_state(&self, name: &str, body: impl Serialize) -> Result<()> {
         let path = self.state_file(name);
         let bytes = serde_json::to_vec(&Versioned { version: VERSION, body })?;
         let written = durable::create_dir(&self.state_dir()).and_then(|()| durable::write(&path, &bytes));
         written.map_err(|error| super::access::explain(&path, &error))
     }
 
-    fn remove_state(&self, name: &str) -> Result<()> {
+    pub(super) fn remove_state(&self, name: &str) -> Result<()> {
         let path = self.state_file(name);
         if path.exists() {
             durable::remove(&path)
@@ -138,6 +127,7 @@ impl Volume {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::volume::{ResetRequest, ResetSource};
 
     /// These are released. They must open for ever.
     #[test]
@@ -146,15 +136,25 @@ mod tests {
         let volume = Volume { data_dir: directory.path().to_owned(), separate_wal: None };
         std::fs::create_dir(volume.state_dir()).unwrap();
         for (name, text) in [
-            (JOURNAL, r#"{"version":1,"founding":["b"],"is_founder":true,"rejoining":true,"forced":true,"later":0}"#),
-            (RESET, r#"{"version":1,"without":["c"]}"#),
+            (
+                JOURNAL,
+                r#"{"version":1,"founding":["b"],"is_founder":true,"rejoining":true,"recovering":true,"forced":true,"later":0}"#,
+            ),
+            ("reset.json", r#"{"version":1,"without":["c"],"source":{"kind":"data"},"replaces":1,"member_id":2}"#),
             (BINARY, r#"{"version":1,"fingerprint":"f","etcd":"3.5.30"}"#),
         ] {
             std::fs::write(volume.state_file(name), text).unwrap();
         }
-        let journal = Journal { founding: vec!["b".into()], is_founder: true, rejoining: true, forced: true };
+        let journal =
+            Journal { founding: vec!["b".into()], is_founder: true, rejoining: true, recovering: true, forced: true };
         assert_eq!(volume.journal().unwrap(), journal);
-        assert_eq!(volume.reset_request().unwrap(), Some(vec!["c".into()]));
+        let reset = ResetRequest {
+            without: vec!["c".into()],
+            source: ResetSource::Data,
+            replaces: Some(1),
+            member_id: Some(2),
+        };
+        assert_eq!(volume.reset_request().unwrap(), Some(reset));
         assert_eq!((volume.known_version("f"), volume.known_version("g")), (Some(Version::new(5, 30)), None));
     }
 }

@@ -2,11 +2,14 @@
 
 pub mod access;
 mod bolt;
+mod damage;
 mod db;
 pub mod durable;
 mod journal;
+mod reset;
 mod set_aside;
 mod staging;
+mod upgrade;
 mod wal;
 
 use std::fs::{self, File, Permissions, TryLockError};
@@ -16,9 +19,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-pub use db::{Db, StoredMember};
+pub use bolt::has_magic;
+pub use damage::Repairs;
+pub use db::{Db, LINEAGE_KEY, Lineage, StoredMember, is_damage};
 pub use journal::Journal;
-pub use staging::Staging;
+pub use reset::{ResetRequest, ResetSource};
+
+pub use wal::Scan;
 
 use crate::decide::{Contents, Data, Identity};
 use crate::settings::Settings;
@@ -43,6 +50,11 @@ impl Volume {
         Self { data_dir, separate_wal }
     }
 
+    /// A data directory that is not this member's own.
+    pub fn at(data_dir: PathBuf) -> Self {
+        Self { data_dir, separate_wal: None }
+    }
+
     pub fn state_dir(&self) -> PathBuf {
         self.data_dir.join("etcd-init")
     }
@@ -55,8 +67,16 @@ impl Volume {
         self.separate_wal.clone().unwrap_or_else(|| self.member_dir().join("wal"))
     }
 
+    pub fn separate_wal(&self) -> Option<&Path> {
+        self.separate_wal.as_deref()
+    }
+
+    fn snap_dir(&self) -> PathBuf {
+        self.member_dir().join("snap")
+    }
+
     pub fn db_path(&self) -> PathBuf {
-        self.member_dir().join("snap/db")
+        self.snap_dir().join("db")
     }
 
     /// Fails on anything that would make data look like none. Changes nothing.
@@ -115,13 +135,16 @@ impl Volume {
         if let Some(wal) = self.newest_wal()? {
             let (identity, db) = (wal::identity(&wal), db.ok());
             let removed = db.as_ref().zip(identity).is_some_and(|(db, identity)| db.has_removed(identity.member_id));
+            let ids = identity.into_iter().flat_map(|identity| [identity.cluster_id, identity.member_id]);
             return Ok(Contents::Data(Data {
                 identity,
                 removed,
+                ids: ids.chain(db.iter().flat_map(Db::member_ids)).collect(),
                 members: db.map(|db| db.members()).unwrap_or_default(),
+                damage: self.noted_damage(),
             }));
         }
-        let snap_files = list(&self.member_dir().join("snap"))?;
+        let snap_files = list(&self.snap_dir())?;
         let is_blank = |path: &PathBuf| {
             path.metadata().is_ok_and(|found| found.len() == 0)
                 || Db::open(path).and_then(|db| db.is_blank()).unwrap_or(false)
@@ -130,10 +153,11 @@ impl Volume {
         Ok(if snap_files.iter().all(is_blank) && !has_stray_wal { Contents::Empty } else { Contents::DbWithoutWal })
     }
 
-    /// Removes the blank db of a start that failed before its WAL was in place.
+    /// Removes what a start left that failed before its WAL was in place: a blank db, or staged files.
     pub fn remove_leftovers(&self) -> Result<()> {
         match self.contents()? {
             Contents::Empty => {
+                drop(self.staging()?);
                 durable::remove(&self.member_dir()).map_err(|error| access::explain(&self.member_dir(), &error))
             }
             _ => bail!("{} is no longer empty", self.data_dir.display()),
@@ -144,14 +168,16 @@ impl Volume {
     pub fn space_missing(&self) -> u64 {
         let wal = if self.separate_wal.is_none() { 2 * WAL_FILE_BYTES } else { 0 };
         let needed = wal + self.db_path().metadata().map_or(0, |db| db.len());
-        let free = nix::sys::statvfs::statvfs(&self.data_dir)
-            .map(|disk| disk.blocks_available().saturating_mul(disk.fragment_size()));
-        needed.saturating_sub(free.unwrap_or(u64::MAX))
+        needed.saturating_sub(free_bytes(&self.data_dir))
+    }
+
+    pub fn is_full(&self) -> bool {
+        free_bytes(&self.data_dir).min(free_bytes(&self.wal_dir())) < 2 * WAL_FILE_BYTES
     }
 
     /// Both parts change when etcd takes a raft snapshot from its leader, and only then.
     pub fn raft_snapshot_mark(&self) -> (Option<PathBuf>, Option<u64>) {
-        let snapshot = newest(&self.member_dir().join("snap"), "snap").ok().flatten();
+        let snapshot = newest(&self.snap_dir(), "snap").ok().flatten();
         let is_applied = |snapshot: &PathBuf| {
             let index =
                 snapshot.file_stem().and_then(|stem| stem.to_str()?.split_once('-')).map_or("", |(_, index)| index);
@@ -161,12 +187,25 @@ impl Volume {
     }
 }
 
+fn free_bytes(path: &Path) -> u64 {
+    nix::sys::statvfs::statvfs(path)
+        .map_or(u64::MAX, |disk| disk.blocks_available().saturating_mul(disk.fragment_size()))
+}
+
 fn is_locked(path: &Path) -> bool {
     File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
 fn newest(directory: &Path, extension: &str) -> Result<Option<PathBuf>> {
-    Ok(list(directory)?.into_iter().filter(|path| path.extension().is_some_and(|found| found == extension)).max())
+    Ok(with_extension(directory, extension)?.pop())
+}
+
+/// Sorted, which for etcd's files is oldest first.
+fn with_extension(directory: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+    let mut paths = list(directory)?;
+    paths.retain(|path| path.extension().is_some_and(|found| found == extension));
+    paths.sort();
+    Ok(paths)
 }
 
 /// A missing directory is empty. An unreadable one never is.

@@ -28,6 +28,10 @@ impl SetAside {
         fs::read_link(self.path.join("wal")).ok()
     }
 
+    pub fn as_volume(&self) -> Volume {
+        Volume { data_dir: self.path.clone(), separate_wal: self.separate_wal() }
+    }
+
     pub fn bytes(&self) -> u64 {
         tree_bytes(&self.path) + self.separate_wal().map_or(0, |wal| tree_bytes(&wal))
     }

@@ -1,49 +1,54 @@
 //! A data directory that is made on the side, and appears whole or not at all.
 
 use std::io;
-use std::path::PathBuf;
 
 use anyhow::Result;
 
 use super::{Volume, access, durable};
 
+/// Deleted when dropped, as it is after a failure.
 pub struct Staging<'a> {
-    volume: &'a Volume,
-    pub data_dir: PathBuf,
-    /// Beside the real one, since a rename cannot cross disks.
-    pub wal_dir: Option<PathBuf>,
+    target: &'a Volume,
+    pub volume: Volume,
 }
 
 impl Volume {
     /// Drops whatever an earlier attempt left: it never served, and its source still exists.
     pub fn staging(&self) -> Result<Staging<'_>> {
-        let staging = Staging {
-            volume: self,
-            data_dir: self.state_dir().join("staging"),
-            wal_dir: self.separate_wal.as_ref().map(|wal| durable::with_suffix(wal, ".staging")),
-        };
+        // A separate WAL is staged beside the real one, since a rename cannot cross disks.
+        let separate_wal = self.separate_wal.as_ref().map(|wal| durable::with_suffix(wal, ".staging"));
+        let staging =
+            Staging { target: self, volume: Volume { data_dir: self.state_dir().join("staging"), separate_wal } };
         let cleared = durable::create_dir(&self.state_dir()).and_then(|()| staging.clear());
-        cleared.map_err(|error| access::explain(&staging.data_dir, &error))?;
+        cleared.map_err(|error| access::explain(&staging.volume.data_dir, &error))?;
         Ok(staging)
     }
 }
 
 impl Staging<'_> {
+    fn paths(&self) -> impl Iterator<Item = &std::path::PathBuf> {
+        self.volume.separate_wal.iter().chain([&self.volume.data_dir])
+    }
+
     fn clear(&self) -> io::Result<()> {
-        self.wal_dir.iter().chain([&self.data_dir]).try_for_each(|path| durable::remove(path))
+        self.paths().try_for_each(|path| durable::remove(path))
     }
 
     pub fn publish(self) -> Result<()> {
-        self.move_into_place().map_err(|error| access::explain(&self.volume.member_dir(), &error))
+        self.move_into_place().map_err(|error| access::explain(&self.target.member_dir(), &error))
     }
 
     /// The WAL goes last: its arrival is what gives the volume data.
     fn move_into_place(&self) -> io::Result<()> {
-        self.wal_dir.iter().chain([&self.data_dir]).try_for_each(|path| durable::sync_tree(path))?;
-        durable::rename(&self.data_dir.join("member"), &self.volume.member_dir())?;
-        if let Some(wal) = &self.wal_dir {
-            durable::rename(wal, &self.volume.wal_dir())?;
-        }
-        self.clear()
+        self.paths().try_for_each(|path| durable::sync_tree(path))?;
+        durable::rename(&self.volume.member_dir(), &self.target.member_dir())?;
+        self.volume.separate_wal.iter().try_for_each(|wal| durable::rename(wal, &self.target.wal_dir()))
+    }
+}
+
+impl Drop for Staging<'_> {
+    fn drop(&mut self) {
+        // The next attempt clears what this cannot.
+        let _ = self.clear();
     }
 }

@@ -65,7 +65,7 @@ fn the_override_founds_without_the_missing_member_which_can_join_later() {
     cluster[1].run(&["reset", "--without", "m-7", "--yes"]).fails_saying(&["not in the roster"]);
     cluster[1].run(&["reset", "--without", "m-2", "--yes"]).succeeds();
     cluster.settles(0..2);
-    cluster[2].run(&["reset", "--without", "m-0", "m-1", "--yes"]).fails_saying(&["would make a second one"]);
+    cluster[2].run(&["reset", "--without", "m-0", "m-1", "--yes"]).fails_saying(&["has quorum"]);
     cluster.start(2..3).settles(0..3);
     assert!(!cluster[1].data_dir().join("etcd-init/reset.json").exists(), "the waiver is used up");
 }
@@ -112,9 +112,11 @@ fn founding_again_gives_new_ids() {
 fn empty_volumes_that_are_declared_existing_wait_for_a_reset() {
     let mut cluster = Cluster::plain(2);
     cluster[1].set("ETCD_INITIAL_CLUSTER_STATE", "existing");
-    cluster.start(0..2)[0]
-        .logs(&["a cluster existed before: on m-1, ETCD_INITIAL_CLUSTER_STATE is existing", "`etcd-init reset`"]);
-    cluster[0].run(&["reset", "--yes"]).succeeds();
+    cluster.start(0..2)[0].logs(&[
+        "may have existed before: on m-1, ETCD_INITIAL_CLUSTER_STATE is existing",
+        "`etcd-init reset --empty`",
+    ]);
+    cluster[0].run(&["reset", "--empty", "--yes"]).succeeds();
     cluster.settles(0..2);
 }
 

@@ -64,7 +64,11 @@ fn with_no_snapshot_that_verifies_it_waits_for_one() {
     fs::rename(&file, &held_back).unwrap();
     fs::write(&file, [7; 512 + 32]).unwrap();
 
-    cluster.stop(0..1, SIGKILL).wipe(0..1).start(0..1)[0].logs(&["Waiting", "none verifies", "`etcd-init reset`"]);
+    cluster.stop(0..1, SIGKILL).wipe(0..1).start(0..1)[0].logs(&[
+        "Waiting",
+        "none verifies",
+        "`etcd-init reset --empty`",
+    ]);
     fs::rename(held_back, file).unwrap();
     assert_eq!(cluster.get(0, "key").as_deref(), Some("value"));
 }

@@ -1,13 +1,15 @@
 //! Runs `decide` on each text file here. Above the `---`, one fact a line:
 //!
 //! ```text
-//! me NAME [ROOM...]                     ROOM: backs=NAME snapshot=REVISION store=unknown|invalid
-//! peer NAME waiting [ROOM...]                 earlier holding reset[=NAME]
+//! me NAME [ROOM...]                     ROOM: backs=NAME snapshot=COPY data=COPY store=unknown|invalid
+//! peer NAME waiting [ROOM...]                 earlier holding recovering reset[=NAME] replaces
+//!                                       COPY: REVISION[,gen=N][,term=N][,log=INDEX][,db=REVISION][,stranger][,suspect]
 //! peer NAME running LIST [cluster=N] [removed-me]
 //! peer NAME silent
-//! quorum LIST [retired=NAME]            LIST: a,b?,c* where ? never started and * is a learner
-//! volume data LIST [as=NAME] | volume db-only
-//! exit STATUS [voted] | paused | rejoining | unreachable
+//! quorum LIST [retired=NAME] [descendant]
+//!                                       LIST: a,b?,c* where ? never started and * is a learner
+//! volume data LIST [as=NAME] [damaged] | volume db-only
+//! exit STATUS [voted] | paused | rejoining | unreachable | running
 //! ```
 //!
 //! Below it, the plan. `UPDATE_EXPECT=1` rewrites those; read the difference before keeping it.
@@ -37,7 +39,26 @@ fn option<'a>(words: &[&'a str], key: &str) -> Option<&'a str> {
     words.iter().find_map(|word| if *word == key { Some("") } else { word.strip_prefix(key)?.strip_prefix('=') })
 }
 
+fn copy(label: String, text: &str) -> Offer {
+    let words: Vec<_> = text.split(',').collect();
+    let number = |key| option(&words, key).map(|number| number.parse::<u64>().unwrap());
+    let (revision, ids) = (words[0].parse().unwrap(), vec![if words.contains(&"stranger") { 9 } else { 1 }]);
+    Offer::Source(Source {
+        label,
+        history: History { generation: number("gen").unwrap_or(0) as u32, revision, ids },
+        term: number("term").unwrap_or(2),
+        log: number("log").map(|last_index| Log {
+            cluster_id: 1,
+            last_index,
+            applied_revision: number("db").unwrap_or(revision),
+        }),
+        is_suspect: words.contains(&"suspect"),
+        written_at: 0,
+    })
+}
+
 fn room(name: &str, words: &[&str]) -> Room {
+    let replaces = option(words, "replaces").map(|_| 1);
     Room {
         name: name.into(),
         peer_urls: urls(name),
@@ -46,15 +67,18 @@ fn room(name: &str, words: &[&str]) -> Room {
         backing: option(words, "backs").map(Into::into),
         earlier_cluster: option(words, "earlier").map(|_| "data is set aside".into()),
         recovery: match (option(words, "snapshot"), option(words, "store")) {
-            (Some(revision), _) => {
-                Offer::Snapshot(Snapshot { path: format!("db-of-{name}"), revision: revision.parse().unwrap() })
-            }
+            (Some(text), _) => copy(format!("db-of-{name}"), text),
             (_, Some("unknown")) => Offer::Unknown("the store cannot be read".into()),
             (_, Some(_)) => Offer::Invalid("no snapshot verifies".into()),
             _ => Offer::Nothing,
         },
-        startup: Offer::Nothing,
-        reset: option(words, "reset").map(|name| vec![name.into()]),
+        recovering: ["recovering", "reset", "snapshot", "store"].iter().any(|key| option(words, key).is_some()),
+        own_data: match option(words, "data") {
+            Some("unknown") => Offer::Unknown("data that is set aside cannot be read".into()),
+            text => text.map_or(Offer::Nothing, |text| copy(format!("the data of {name}"), text)),
+        },
+        reset: option(words, "reset").map(|name| Reset { without: vec![name.into()], chosen: None, replaces }),
+        ..Room::default()
     }
 }
 
@@ -62,7 +86,7 @@ fn observe(facts: &str) -> Observation {
     let mut seen = Observation {
         me: Room::default(),
         policy: Policy::default(),
-        volume: Volume { contents: Contents::Empty, rejoining: false, space_missing: 0 },
+        volume: Volume { contents: Contents::Empty, rejoining: false, space_missing: 0, is_full: false },
         exit: None,
         own_address: OwnAddress::Mine,
         peers: Vec::new(),
@@ -81,17 +105,29 @@ fn observe(facts: &str) -> Observation {
             }
             ["quorum", list, words @ ..] => {
                 let retired = option(words, "retired").into_iter().map(Into::into).collect();
-                seen.quorum = Ok(Quorum { cluster_id: 1, members: members(list), retired });
+                seen.quorum = {
+                    let (cluster_id, ancestors) =
+                        if words.contains(&"descendant") { (2, vec![1]) } else { (1, Vec::new()) };
+                    Ok(Quorum { cluster_id, members: members(list), retired, ancestors })
+                };
             }
             ["volume", "data", list, words @ ..] => {
                 let identity =
                     Some(Identity { cluster_id: 1, member_id: id(option(words, "as").unwrap_or(&seen.me.name)) });
-                seen.volume.contents = Contents::Data(Data { identity, members: members(list), removed: false });
+                seen.volume.contents = Contents::Data(Data {
+                    identity,
+                    members: members(list),
+                    removed: false,
+                    ids: vec![1],
+                    damage: option(words, "damaged").map(|_| "db is corrupt".into()),
+                });
             }
             ["volume", "db-only"] => seen.volume.contents = Contents::DbWithoutWal,
             ["exit", status, words @ ..] => {
-                seen.exit = Some(Exit { status: status.parse().unwrap(), had_voted: !words.is_empty() })
+                seen.exit =
+                    Some(Exit { status: status.parse().unwrap(), had_voted: !words.is_empty(), ran_out_of_room: false })
             }
+            ["running"] => {}
             ["paused"] => seen.policy.paused = true,
             ["rejoining"] => seen.volume.rejoining = true,
             ["unreachable"] => seen.own_address = OwnAddress::Silent,
@@ -111,8 +147,12 @@ fn every_scenario_gives_its_plan() {
     for path in files {
         let text = fs::read_to_string(&path).unwrap();
         let (facts, expected) = text.split_once("---\n").unwrap();
-        let plan = decide(&observe(facts));
-        let action = if let Action::Join(_) = plan.action { "Join".into() } else { format!("{:?}", plan.action) };
+        let plan = if facts.lines().any(|line| line == "running") { while_running } else { decide }(&observe(facts));
+        let action = match &plan.action {
+            Action::Join(_) => "Join".into(),
+            Action::Found(founding) => format!("Found with {:?}", founding.joiners),
+            action => format!("{action:?}"),
+        };
         let actual = format!("{}: {action}\n{}\n", plan.mode.name(), plan.reason);
         match std::env::var_os("UPDATE_EXPECT") {
             Some(_) => fs::write(&path, format!("{facts}---\n{actual}")).unwrap(),

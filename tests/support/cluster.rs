@@ -56,20 +56,22 @@ impl Cluster {
         cluster
     }
 
-    fn member(&self, index: usize, version: &str, security: Security) -> Member {
-        let (name, address) = (format!("m-{index}"), self.address(index + 1));
-        let home = self.path(&name);
+    /// A place to run something on this subnet, with no settings.
+    pub fn host(&self, name: &str, host: usize) -> Member {
+        let (name, address, home) = (name.to_owned(), self.address(host), self.path(name));
         fs::create_dir(&home).unwrap();
-        let (env, arguments, prelude) = Default::default();
-        let cluster_dir = self.dir.path().to_owned();
-        let mut member =
-            Member { name, address, home, env, arguments, prelude, cluster_dir, process: None, log_start: 0 };
+        let env = [("PATH".to_owned(), std::env::var("PATH").unwrap())].into();
+        let (arguments, prelude, cluster_dir) = (Vec::new(), String::new(), self.dir.path().to_owned());
+        Member { name, address, home, env, arguments, prelude, cluster_dir, process: None, log_start: 0 }
+    }
+
+    fn member(&self, index: usize, version: &str, security: Security) -> Member {
+        let mut member = self.host(&format!("m-{index}"), index + 1);
         let Member { name, address, home, .. } = &member;
         let scheme = if security == Security::Full { "https" } else { "http" };
         let [client, peer] = [CLIENT_PORT, PEER_PORT].map(|port| format!("{scheme}://{address}:{port}"));
         let path = |path: &Path| path.display().to_string();
         let variables = [
-            ("PATH", std::env::var("PATH").unwrap()),
             ("RESOLV_MULTI", "on".to_owned()),
             ("ETCD_NAME", name.clone()),
             ("ETCD_DATA_DIR", path(&home.join("data"))),
@@ -81,7 +83,7 @@ impl Cluster {
             ("ETCD_LISTEN_PEER_URLS", peer.clone()),
             ("ETCD_INITIAL_ADVERTISE_PEER_URLS", peer),
         ];
-        member.env = variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        member.env.extend(variables.map(|(name, value)| (name.to_owned(), value)));
         member.use_etcd(version);
         match security {
             Security::Plain => member.set("ALLOW_NONE_AUTHENTICATION", "yes"),
@@ -220,6 +222,47 @@ impl Cluster {
         });
     }
 
+    /// Its index, among the first `size`.
+    #[track_caller]
+    pub fn leader(&self, size: usize) -> usize {
+        let leads = |index: &usize| {
+            let status = self.access.call(self[*index].client_url(), async |mut etcd| etcd.status().await);
+            status.is_ok_and(|status| status.leader() == status.header().unwrap().member_id())
+        };
+        eventually("a leader", || (0..size).find(leads).ok_or("none"))
+    }
+
+    #[track_caller]
+    pub fn has_equal_hashes(&self, size: usize) {
+        let hash =
+            |member: &Member| self.access.call(member.client_url(), async |mut etcd| Ok(etcd.hash_kv(0).await?.hash()));
+        eventually("all have one hash", || {
+            let hashes = self.members[..size].iter().map(hash).collect::<Result<Vec<_>, _>>()?;
+            hashes.iter().all(|hash| *hash == hashes[0]).then_some(()).ok_or(format!("{hashes:?}"))
+        });
+    }
+
+    /// Adds about so many MiB that do not compress.
+    pub fn fill(&self, index: usize, mebibytes: usize) {
+        let mut value = vec![0; 1 << 20];
+        for number in 0..mebibytes {
+            ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut value).unwrap();
+            let put =
+                async |mut etcd: etcd_client::Client| etcd.put(format!("filler/{number}"), value.clone(), None).await;
+            eventually("a write", || self.access.call(self[index].client_url(), put));
+        }
+    }
+
+    /// With `snapshot save`. Gives its location.
+    #[track_caller]
+    pub fn save(&self, index: usize) -> String {
+        self[index].run(&["snapshot", "save", "--json"]).succeeds().json()["saved"]["location"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    }
+
+    /// With etcdctl.
     pub fn save_snapshot(&self, index: usize, name: &str) -> PathBuf {
         let path = self.path("snapshots").join(name);
         fs::create_dir_all(self.path("snapshots")).unwrap();

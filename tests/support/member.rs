@@ -93,6 +93,26 @@ impl Member {
         self.set("ETCD_INIT_ETCD_BIN", path)
     }
 
+    /// Has the init end as if killed at that step, counted over those calls.
+    pub fn cut_at(&mut self, calls: &str, step: u32) -> &mut Self {
+        let library = Path::new(INIT).with_file_name("examples/libcut.so");
+        assert!(library.exists(), "{} is missing; run scripts/test, which builds it", library.display());
+        self.set("LD_PRELOAD", library).set("CUT_CALLS", calls).set("CUT_AT", step.to_string())
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        self.process.as_mut().expect("not started").try_wait().unwrap().is_some()
+    }
+
+    pub fn wal(&self) -> PathBuf {
+        let files = self.data_dir().join("member/wal").read_dir().unwrap().map(|entry| entry.unwrap().path());
+        files.filter(|path| path.extension().is_some_and(|extension| extension == "wal")).max().unwrap()
+    }
+
+    pub fn db(&self) -> PathBuf {
+        self.data_dir().join("member/snap/db")
+    }
+
     /// `program` as PID 1. Names resolve from the cluster's hosts file alone, so no test asks real DNS.
     pub fn in_namespace(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new("unshare");

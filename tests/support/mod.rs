@@ -6,6 +6,7 @@ mod cluster;
 mod member;
 mod pki;
 mod proxy;
+mod s3;
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -17,6 +18,7 @@ pub use member::{Member, Ran, children_of};
 pub use nix::sys::signal::Signal::{self, SIGKILL, SIGTERM};
 pub use pki::Authority;
 pub use proxy::Proxy;
+pub use s3::S3;
 
 pub const INIT: &str = env!("CARGO_BIN_EXE_etcd-init");
 pub const NEWEST: &str = "3.5.30";
@@ -24,10 +26,20 @@ pub const NEWEST: &str = "3.5.30";
 pub const DOMAIN: &str = "set.test";
 
 /// Generous, since it only bounds how long a failure takes to show.
-const DEADLINE: Duration = Duration::from_secs(90);
+fn deadline() -> Duration {
+    Duration::from_secs(std::env::var("TEST_DEADLINE_SECONDS").map_or(90, |seconds| seconds.parse().unwrap()))
+}
 
 pub fn etcd_tool(version: &str, name: &str) -> PathBuf {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!(".tools/etcd-{version}/{name}"));
+    fetched(&format!("etcd-{version}/{name}"))
+}
+
+pub fn tool(name: &str) -> PathBuf {
+    fetched(&format!("bin/{name}"))
+}
+
+fn fetched(name: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(".tools").join(name);
     assert!(path.exists(), "{} is missing; run scripts/test, which fetches it", path.display());
     path
 }
@@ -39,7 +51,7 @@ pub fn eventually<T, E: Display>(what: &str, mut attempt: impl FnMut() -> Result
     loop {
         match attempt() {
             Ok(value) => return value,
-            Err(error) if started.elapsed() > DEADLINE => panic!("never happened: {what}: {error}"),
+            Err(error) if started.elapsed() > deadline() => panic!("never happened: {what}: {error}"),
             Err(_) => {
                 std::thread::sleep((started.elapsed() / 50).clamp(Duration::from_millis(1), Duration::from_millis(50)))
             }
@@ -50,6 +62,29 @@ pub fn eventually<T, E: Display>(what: &str, mut attempt: impl FnMut() -> Result
 #[track_caller]
 pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(()).ok_or("it does not hold"));
+}
+
+pub fn copy_tree(from: &Path, to: &Path) {
+    Ran::of(std::process::Command::new("cp").args(["-a", "--sparse=always"]).args([from, to])).succeeds();
+}
+
+/// Replaces the bytes at the place that `find` picks.
+pub fn patch(path: &Path, find: impl FnOnce(&[u8]) -> usize, with: &[u8]) {
+    use std::os::unix::fs::FileExt;
+    let at = find(&std::fs::read(path).unwrap());
+    std::fs::File::options().write(true).open(path).unwrap().write_all_at(with, at as u64).unwrap();
+}
+
+/// Each place where `needle` starts.
+pub fn places<'a>(bytes: &'a [u8], needle: &'a str) -> impl Iterator<Item = usize> + 'a {
+    // A WAL file is mostly zeros that it has not reached yet.
+    let used =
+        bytes.chunks(4096).rposition(|page| *page != [0; 4096][..page.len()]).map_or(0, |page| (page + 1) * 4096);
+    bytes[..used.min(bytes.len())]
+        .windows(needle.len())
+        .enumerate()
+        .filter(move |(_, at)| *at == needle.as_bytes())
+        .map(|(at, _)| at)
 }
 
 /// Every path under `root` with its size, mode and time: equal before and after means untouched.

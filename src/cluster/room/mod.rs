@@ -16,14 +16,17 @@ pub use self::listener::Listeners;
 pub use self::seal::Seal;
 use super::Dialer;
 use crate::decide::Room;
-use crate::settings::Side;
+use crate::settings::{Listed, Side};
 
 /// Enough to remember the last state of every member of the largest roster.
 const STATES_REMEMBERED: usize = 64;
 
+/// What a member says of itself, and every member that it can name.
+pub type Notice = (Room, Vec<Listed>);
+
 pub struct WaitingRoom {
     listeners: Listeners,
-    answer: watch::Sender<Room>,
+    answer: watch::Sender<Notice>,
     news: Arc<News>,
 }
 
@@ -46,8 +49,8 @@ impl News {
 }
 
 impl Dialer {
-    pub fn open_room(&self, room: Room) -> Result<WaitingRoom> {
-        let (answer, current) = watch::channel(room);
+    pub fn open_room(&self, notice: Notice) -> Result<WaitingRoom> {
+        let (answer, current) = watch::channel(notice);
         let (dialer, news) = (self.clone(), Arc::<News>::default());
         let heard = news.clone();
         let listeners = Listeners::open(&self.settings, Side::Peer, &["listen-peer-urls"], move |request| {
@@ -73,8 +76,8 @@ impl Dialer {
 }
 
 impl WaitingRoom {
-    pub fn say(&self, room: Room) {
-        self.answer.send_replace(room);
+    pub fn say(&self, notice: Notice) {
+        self.answer.send_replace(notice);
     }
 
     pub async fn news(&self) {
@@ -89,7 +92,7 @@ impl WaitingRoom {
 async fn respond(
     request: Request<Incoming>,
     dialer: Dialer,
-    room: watch::Receiver<Room>,
+    notice: watch::Receiver<Notice>,
     news: Arc<News>,
 ) -> Response<String> {
     if request.method() != Method::GET || request.uri().path() != wire::ROUTE {
@@ -99,8 +102,8 @@ async fn respond(
     if !header(wire::ASKER_STATE).is_empty() {
         news.note(header(wire::ASKER_STATE));
     }
-    let answer =
-        wire::Answer::new(&room.borrow(), &dialer.settings.members, header(wire::DIALLED), header(wire::CHALLENGE));
+    let (room, members) = notice.borrow().clone();
+    let answer = wire::Answer::new(&room, &members, header(wire::DIALLED), header(wire::CHALLENGE));
     let Ok(body) = serde_json::to_string(&answer) else { return unavailable() };
     let mut response = Response::builder().header("content-type", "application/json");
     if !header(wire::WANT_SEAL).is_empty()

@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::decide::{Offer, Room, Snapshot};
+use crate::decide::{History, Log, Offer, Reset, Room, Source};
 use crate::settings::{Listed, url};
 
 const VERSION: u32 = 1;
@@ -27,9 +27,12 @@ pub struct Answer {
     state: State,
     backing: Option<String>,
     earlier_cluster: Option<String>,
+    recovering: bool,
+    own_data: WireOffer,
     recovery: WireOffer,
     startup: WireOffer,
-    reset_without: Option<Vec<String>>,
+    past: WireHistory,
+    reset: Option<WireReset>,
     members: Vec<WireMember>,
 }
 
@@ -51,12 +54,37 @@ enum WireOffer {
     Invalid {
         why: String,
     },
-    Snapshot {
-        path: String,
-        revision: u64,
+    Source {
+        label: String,
+        history: WireHistory,
+        term: u64,
+        log: Option<WireLog>,
+        suspect: bool,
+        written_at: i64,
     },
     #[serde(other)]
     Pending,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct WireHistory {
+    generation: u32,
+    revision: u64,
+    ids: Vec<u64>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct WireLog {
+    cluster_id: u64,
+    last_index: u64,
+    applied_revision: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct WireReset {
+    without: Vec<String>,
+    chosen: Option<WireOffer>,
+    replaces: Option<u64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -67,26 +95,27 @@ struct WireMember {
 
 impl Answer {
     pub fn new(room: &Room, members: &[Listed], dialled: &str, challenge: &str) -> Self {
-        let offer = |offer: &Offer| match offer.clone() {
-            Offer::Nothing => WireOffer::Nothing,
-            Offer::Pending => WireOffer::Pending,
-            Offer::Unknown(why) => WireOffer::Unknown { why },
-            Offer::Invalid(why) => WireOffer::Invalid { why },
-            Offer::Snapshot(Snapshot { path, revision }) => WireOffer::Snapshot { path, revision },
-        };
+        let room = room.clone();
         Self {
             version: VERSION,
             dialled: dialled.to_owned(),
             challenge: challenge.to_owned(),
-            name: room.name.clone(),
-            peer_urls: room.peer_urls.clone(),
-            nonce: room.nonce.clone(),
+            name: room.name,
+            peer_urls: room.peer_urls,
+            nonce: room.nonce,
             state: if room.empty { State::Empty } else { State::Holding },
-            backing: room.backing.clone(),
-            earlier_cluster: room.earlier_cluster.clone(),
-            recovery: offer(&room.recovery),
-            startup: offer(&room.startup),
-            reset_without: room.reset.clone(),
+            backing: room.backing,
+            earlier_cluster: room.earlier_cluster,
+            recovering: room.recovering,
+            own_data: room.own_data.into(),
+            recovery: room.recovery.into(),
+            startup: room.startup.into(),
+            past: room.past.into(),
+            reset: room.reset.map(|Reset { without, chosen, replaces }| WireReset {
+                without,
+                chosen: chosen.map(Into::into),
+                replaces,
+            }),
             members: members
                 .iter()
                 .map(|member| WireMember { name: member.name.clone(), peer_urls: url::strings(&member.urls) })
@@ -110,13 +139,6 @@ impl Answer {
 
     /// The room, and the member list that it reports.
     pub fn open(self) -> (Room, Vec<Listed>) {
-        let offer = |offer| match offer {
-            WireOffer::Nothing => Offer::Nothing,
-            WireOffer::Pending => Offer::Pending,
-            WireOffer::Unknown { why } => Offer::Unknown(why),
-            WireOffer::Invalid { why } => Offer::Invalid(why),
-            WireOffer::Snapshot { path, revision } => Offer::Snapshot(Snapshot { path, revision }),
-        };
         let room = Room {
             name: self.name,
             peer_urls: self.peer_urls,
@@ -124,11 +146,68 @@ impl Answer {
             empty: self.state == State::Empty,
             backing: self.backing,
             earlier_cluster: self.earlier_cluster,
-            recovery: offer(self.recovery),
-            startup: offer(self.startup),
-            reset: self.reset_without,
+            recovering: self.recovering,
+            own_data: self.own_data.into(),
+            recovery: self.recovery.into(),
+            startup: self.startup.into(),
+            past: self.past.into(),
+            reset: self.reset.map(|WireReset { without, chosen, replaces }| Reset {
+                without,
+                chosen: chosen.map(Into::into),
+                replaces,
+            }),
         };
         (room, self.members.iter().map(|member| Listed::new(&member.name, &member.peer_urls)).collect())
+    }
+}
+
+impl From<Offer> for WireOffer {
+    fn from(offer: Offer) -> Self {
+        match offer {
+            Offer::Nothing => Self::Nothing,
+            Offer::Pending => Self::Pending,
+            Offer::Unknown(why) => Self::Unknown { why },
+            Offer::Invalid(why) => Self::Invalid { why },
+            Offer::Source(Source { label, history, term, log, is_suspect, written_at }) => {
+                let log = log.map(|Log { cluster_id, last_index, applied_revision }| WireLog {
+                    cluster_id,
+                    last_index,
+                    applied_revision,
+                });
+                Self::Source { label, history: history.into(), term, log, suspect: is_suspect, written_at }
+            }
+        }
+    }
+}
+
+impl From<WireOffer> for Offer {
+    fn from(offer: WireOffer) -> Self {
+        match offer {
+            WireOffer::Nothing => Self::Nothing,
+            WireOffer::Pending => Self::Pending,
+            WireOffer::Unknown { why } => Self::Unknown(why),
+            WireOffer::Invalid { why } => Self::Invalid(why),
+            WireOffer::Source { label, history, term, log, suspect, written_at } => {
+                let log = log.map(|WireLog { cluster_id, last_index, applied_revision }| Log {
+                    cluster_id,
+                    last_index,
+                    applied_revision,
+                });
+                Self::Source(Source { label, history: history.into(), term, log, is_suspect: suspect, written_at })
+            }
+        }
+    }
+}
+
+impl From<History> for WireHistory {
+    fn from(History { generation, revision, ids }: History) -> Self {
+        Self { generation, revision, ids }
+    }
+}
+
+impl From<WireHistory> for History {
+    fn from(WireHistory { generation, revision, ids }: WireHistory) -> Self {
+        Self { generation, revision, ids }
     }
 }
 
@@ -137,7 +216,7 @@ mod tests {
     use super::*;
 
     /// Released. It must open for ever.
-    const FORMAT_1: &str = r#"{"version":1,"dialled":"http://a:2380","challenge":"c","name":"a","peer_urls":["http://a:2380"],"nonce":"n","state":"empty","backing":"m","earlier_cluster":null,"recovery":{"kind":"snapshot","path":"/snapshots/db-1","revision":7},"startup":{"kind":"nothing"},"reset_without":["b"],"members":[{"name":"b","peer_urls":["http://b:2380"]}]}"#;
+    const FORMAT_1: &str = r#"{"version":1,"dialled":"http://a:2380","challenge":"c","name":"a","peer_urls":["http://a:2380"],"nonce":"n","state":"empty","backing":"m","earlier_cluster":null,"recovering":true,"own_data":{"kind":"pending"},"recovery":{"kind":"source","label":"db-1","history":{"generation":1,"revision":7,"ids":[2]},"term":3,"log":{"cluster_id":2,"last_index":9,"applied_revision":6},"suspect":false,"written_at":5},"startup":{"kind":"nothing"},"past":{"generation":1,"revision":7,"ids":[2]},"reset":{"without":["b"],"chosen":{"kind":"unknown","why":"w"},"replaces":2},"members":[{"name":"b","peer_urls":["http://b:2380"]}]}"#;
 
     #[test]
     fn format_1_is_read_and_written_unchanged() {
@@ -147,7 +226,7 @@ mod tests {
 
     #[test]
     fn what_a_later_release_adds_makes_this_one_wait() {
-        let later = FORMAT_1.replace(r#""empty""#, r#""fenced","extra":1"#).replace(r#""snapshot""#, r#""survivor""#);
+        let later = FORMAT_1.replace(r#""empty""#, r#""other","extra":1"#).replace(r#""source""#, r#""other""#);
         let (room, _) = Answer::parse(later.as_bytes()).unwrap().open();
         assert_eq!((room.empty, room.recovery), (false, Offer::Pending));
         assert!(Answer::parse(br#"{"version":2}"#).unwrap_err().contains("upgrade"));

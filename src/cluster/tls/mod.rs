@@ -5,7 +5,7 @@ mod verify;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use rustls::crypto::CryptoProvider;
+
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
 use rustls::server::danger::ClientCertVerifier;
@@ -13,15 +13,8 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, ServerConfig};
 
 use self::verify::{Authorities, ServerCheck};
+use crate::crypto::provider;
 use crate::settings::{Report, Settings, Side};
-
-#[allow(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but etcd does not require it and aws-lc is far larger"
-)]
-fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
-}
 
 /// Whom a connection is meant to reach.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -5,11 +5,12 @@ use stateright::{Model, Property};
 use crate::product::{self, Decision, Flaw};
 use crate::world::*;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Scenario {
     pub size: usize,
     pub start: Start,
     pub faults: Faults,
+    pub recovery: bool,
     pub flaw: Option<Flaw>,
 }
 
@@ -57,10 +58,19 @@ pub enum Step {
         keep: usize,
     },
     Readmit(usize),
+    Write(usize),
+    Damage(usize),
+    /// Giving up on a machine that is down, or on none.
+    Reset {
+        at: usize,
+        without: Option<usize>,
+    },
 }
 
 pub const TWO_CLUSTERS: &str = "never two clusters";
 pub const ID_REUSED: &str = "no id that has started runs on a second volume";
+pub const FRESHEST_WINS: &str = "no volume holds a fresher copy than the one that is founded from";
+pub const NO_NEEDLESS_FENCE: &str = "no member of a cluster that could serve fences itself on current answers";
 pub const ALL_VOTE: &str = "after every fault, all can end as voters";
 
 impl Model for Scenario {
@@ -79,8 +89,10 @@ impl Model for Scenario {
                 (at < formed).then(|| Entry { id: world.new_id(at), learner: false, started })
             });
             for (machine, entry) in world.machines.iter_mut().zip(list.iter().flatten()) {
-                (machine.data, machine.process) =
-                    (Some(Data { cluster: 0, id: entry.id, view: list }), Process::Running);
+                (machine.data, machine.process) = (
+                    Some(Data { cluster: 0, id: entry.id, view: list, revision: 0, is_damaged: false }),
+                    Process::Running,
+                );
             }
             world.clusters.push(Cluster { list, ..Cluster::default() });
         }
@@ -99,15 +111,24 @@ impl Model for Scenario {
                     Step::Heal,
                     Step::NewSnapshot,
                     Step::Prestop,
+                    Step::Damage,
                 ]
                 .map(|step| step(at)),
             );
-            match &world.machines[at].process {
-                Process::Waiting(Waiting { intent: Some(_), .. }) => {
-                    steps.extend((0..self.size).map(|through| Step::Act { at, through }))
-                }
-                Process::Waiting(_) => {
-                    for silent in (0..1 << self.size).filter(|mask| mask >> at & 1 == 0) {
+            let machine = &world.machines[at];
+            let withouts = (0..self.size).filter(|peer| *peer != at).map(Some).chain([None]);
+            steps.extend(withouts.filter(|_| world.left.resets > 0).map(|without| Step::Reset { at, without }));
+            // A running member looks around only while it has no leader.
+            let may_act = self.recovery || self.faults.resets > 0;
+            match &machine.process {
+                _ if machine.intent.is_some() => steps.extend((0..self.size).map(|through| Step::Act { at, through })),
+                Process::Down => {}
+                Process::Running if !may_act || world.is_in_touch(at) => {}
+                _ => {
+                    let can_answer = |peer: usize| peer != at && world.machines[peer].process != Process::Down;
+                    for silent in (0..1 << self.size)
+                        .filter(|mask| (0..MAX).all(|peer| mask >> peer & 1 == 0 || can_answer(peer)))
+                    {
                         steps.extend([true, false].map(|reaches_client_port| Step::Decide {
                             at,
                             silent,
@@ -116,13 +137,12 @@ impl Model for Scenario {
                     }
                     steps.extend((0..self.size).filter(|peer| *peer != at).map(|peer| Step::HearEarly { at, peer }));
                 }
-                _ => {}
             }
         }
         for cluster in (0..world.clusters.len()).filter(|cluster| world.has_quorum(*cluster)) {
             steps.extend([true, false].map(|is_impatient| Step::LeaderDecides { cluster, is_impatient }));
             steps.extend((1..self.size).map(|keep| Step::Preupgrade { cluster, keep }));
-            steps.push(Step::Readmit(cluster));
+            steps.extend([Step::Readmit(cluster), Step::Write(cluster)]);
         }
         steps.push(Step::LeaderActs);
     }
@@ -142,14 +162,20 @@ impl Model for Scenario {
             Property::always("nothing is founded while a member has data", |_, world: &World| {
                 world.broken != Some(Rule::FoundedOverData)
             }),
-            Property::always("a listed member's data is never set aside", |_, world: &World| {
-                world.broken != Some(Rule::MembersDataSetAside)
-            }),
+            Property::always(FRESHEST_WINS, |_, world: &World| world.broken != Some(Rule::FresherCopyIgnored)),
+            Property::always(NO_NEEDLESS_FENCE, |_, world: &World| world.broken != Some(Rule::NeedlessFence)),
+            Property::always(
+                "sound data of a cluster that could serve is never set aside for a join",
+                |_, world: &World| world.broken != Some(Rule::MembersDataSetAside),
+            ),
             Property::always("no removal costs quorum", |_, world: &World| {
                 world.broken != Some(Rule::RemovalCostQuorum)
             }),
             Property::always("a retired member is never chosen to vote", |_, world: &World| {
                 world.broken != Some(Rule::RetiredMemberRejoined)
+            }),
+            Property::always("no member joins or waits anew without end", |_, world: &World| {
+                world.machines.iter().all(|machine| machine.ids.max(machine.nonces) < 12)
             }),
             Property::sometimes(ALL_VOTE, |scenario: &Self, world: &World| {
                 let votes = |at| world.is_in_touch(at) && world.membership(at).is_some_and(|(_, entry)| !entry.learner);
@@ -169,6 +195,10 @@ fn waiting(world: &mut World, at: usize) -> Option<&mut Waiting> {
         Process::Waiting(waiting) => Some(waiting),
         _ => None,
     }
+}
+
+fn stop(machine: &mut Machine) {
+    (machine.process, machine.stale, machine.intent) = Default::default();
 }
 
 fn only_if(condition: bool) -> Option<()> {
@@ -196,7 +226,7 @@ impl Scenario {
                     only_if(Some(change) != product::steer(world, cluster, false))?;
                     spend(&mut world.left.removals)?;
                 }
-                let Cluster { list, retired } = &world.clusters[cluster];
+                let Cluster { list, retired, .. } = &world.clusters[cluster];
                 if (0..MAX).any(|at| retired[at] && list[at].is_some_and(|entry| change == Change::Promote(entry.id))) {
                     world.broken = Some(Rule::RetiredMemberRejoined);
                 }
@@ -206,13 +236,18 @@ impl Scenario {
             Step::Crash(at) => {
                 only_if(world.machines[at].process != Process::Down)?;
                 spend(&mut world.left.crashes)?;
-                world.machines[at].process = Process::Down;
+                stop(&mut world.machines[at]);
             }
             Step::Wipe(at) => {
                 let machine = &mut world.machines[at];
-                only_if(machine.data.is_some() || machine.has_set_aside)?;
+                only_if(machine.data.is_some() || machine.set_aside.is_some())?;
                 spend(&mut world.left.wipes)?;
-                (machine.data, machine.has_set_aside, machine.is_cut_off, machine.process) = Default::default();
+                *machine = Machine {
+                    snapshot: machine.snapshot,
+                    ids: machine.ids,
+                    nonces: machine.nonces,
+                    ..Machine::default()
+                };
             }
             Step::Cut(at) => {
                 only_if(world.machines[at].process == Process::Running && !world.machines[at].is_cut_off)?;
@@ -223,12 +258,16 @@ impl Scenario {
             Step::HearEarly { at, peer } => {
                 spend(&mut world.left.stale_answers)?;
                 let heard = world.hear(at, peer)?;
-                only_if(waiting(world, at)?.stale.replace((peer, heard)).is_none())?;
+                only_if(world.machines[at].stale.replace((peer, heard)).is_none())?;
             }
             Step::NewSnapshot(at) => {
-                only_if(world.machines[at].data.is_none())?;
                 spend(&mut world.left.new_snapshots)?;
-                world.machines[at].snapshot = world.machines.iter().map(|machine| machine.snapshot).max()? + 1;
+                // One from before the scenario turns up, or a voter with quorum saves one.
+                let newest = world.machines.iter().filter_map(|machine| machine.snapshot).max();
+                let found =
+                    Replica { generation: 0, revision: newest.map_or(1, |newest| newest.revision + 1), cluster: None };
+                let saved = world.replicas_on(at).next().filter(|_| world.is_in_touch(at));
+                world.machines[at].snapshot = Some(if world.clusters.is_empty() { found } else { saved? });
             }
             Step::Prestop(at) => {
                 let (cluster, entry) = world.membership(at).filter(|_| world.is_in_touch(at))?;
@@ -236,7 +275,7 @@ impl Scenario {
                 if product::prestop_leaves(world, cluster, at) {
                     world.change(cluster, Change::Remove(entry.id));
                 }
-                world.machines[at].process = Process::Down;
+                stop(&mut world.machines[at]);
             }
             Step::Preupgrade { cluster, keep } => {
                 let at = product::preupgrade_removes(world, cluster, keep)?;
@@ -246,6 +285,23 @@ impl Scenario {
                 world.change(cluster, Change::Remove(entry.id));
             }
             Step::Readmit(cluster) => world.clusters[cluster].retired = Default::default(),
+            Step::Write(cluster) => {
+                spend(&mut world.left.writes)?;
+                world.clusters[cluster].revision += 1;
+                world.commit(cluster, world.clusters[cluster].list);
+            }
+            Step::Damage(at) => {
+                spend(&mut world.left.damages)?;
+                world.machines[at].data.as_mut().filter(|data| !data.is_damaged)?.is_damaged = true;
+                stop(&mut world.machines[at]);
+            }
+            Step::Reset { at, without } => {
+                // An operator who gives up on a cluster that could serve has waived the invariants.
+                only_if((0..world.clusters.len()).all(|cluster| !world.is_viable(cluster)))?;
+                only_if(without.is_none_or(|gone| world.machines[gone].process == Process::Down))?;
+                spend(&mut world.left.resets)?;
+                (world.machines[at].reset, world.given_up) = (Some(without), without);
+            }
         }
         Some(())
     }
@@ -253,13 +309,15 @@ impl Scenario {
     fn open_room(&self, world: &mut World, at: usize, had_voted: Option<bool>) {
         // Nobody backs a member that has data, so its nonce does not matter.
         world.machines[at].nonces += u8::from(world.machines[at].data.is_none());
+        stop(&mut world.machines[at]);
         world.machines[at].process = Process::Waiting(Waiting { had_voted, ..Waiting::default() });
     }
 
     fn decide(&self, world: &mut World, at: usize, silent: u8, reaches_client_port: bool) -> Option<()> {
-        let mut heard: Vec<_> =
-            (0..self.size).map(|peer| world.hear(at, peer).filter(|_| peer != at && silent >> peer & 1 == 0)).collect();
-        if let Some((peer, stale)) = waiting(world, at)?.stale.take() {
+        let mut heard: [_; MAX] =
+            std::array::from_fn(|peer| world.hear(at, peer).filter(|_| peer != at && silent >> peer & 1 == 0));
+        let stale = world.machines[at].stale.take();
+        if let Some((peer, stale)) = stale {
             heard[peer] = Some(stale);
         }
         let quorum = heard.iter().find_map(|heard| match heard {
@@ -267,11 +325,17 @@ impl Scenario {
             _ => None,
         });
         only_if(quorum.is_some() == reaches_client_port)?;
-        match product::decide(world, at, &heard, quorum, self.flaw) {
+        match product::decide(self, world, at, heard, quorum) {
             Decision::Wait => {}
             Decision::Start => world.machines[at].process = Process::Running,
             Decision::Back(nonce) => waiting(world, at)?.backing = Some(nonce),
-            Decision::Intend(intent) => waiting(world, at)?.intent = Some(intent),
+            Decision::Intend(intent) => {
+                let could_serve = world.membership(at).is_some_and(|(cluster, _)| world.is_viable(cluster));
+                if intent == Intent::Fence && could_serve && stale.is_none() {
+                    world.broken = Some(Rule::NeedlessFence);
+                }
+                world.machines[at].intent = Some(intent);
+            }
         }
         Some(())
     }
@@ -291,22 +355,31 @@ impl Scenario {
 }
 
 fn act(world: &mut World, at: usize, through: usize) -> Option<()> {
-    let intent = waiting(world, at)?.intent.take()?;
+    let intent = world.machines[at].intent.take()?;
     only_if(through == at || matches!(intent, Intent::Join(_)))?;
     match intent {
-        Intent::Found => {
-            if world.machines.iter().any(|machine| machine.data.is_some()) {
+        Intent::Found { generation, revision, ancestors, from } => {
+            let counted: Vec<_> = (0..MAX).filter(|at| world.given_up != Some(*at)).collect();
+            let is_fresher =
+                |one: Replica| Some((one.generation, one.revision)) > from.map(|from| (from.generation, from.revision));
+            if counted.iter().any(|at| world.machines[*at].data.is_some()) {
                 world.broken = Some(Rule::FoundedOverData);
+            } else if counted.iter().flat_map(|at| world.replicas_on(*at)).any(is_fresher) {
+                world.broken = Some(Rule::FresherCopyIgnored);
             }
-            world.found(at);
+            world.found(at, Cluster { generation, revision, ancestors, ..Cluster::default() });
         }
-        Intent::SetAside => {
-            if world.membership(at).is_some() {
+        Intent::SetAside | Intent::Fence => {
+            let is_needed = world.membership(at).is_some_and(|(cluster, _)| world.is_viable(cluster));
+            if intent == Intent::SetAside && is_needed && !world.machines[at].data?.is_damaged {
                 world.broken = Some(Rule::MembersDataSetAside);
             }
-            (world.machines[at].data, world.machines[at].has_set_aside) = (None, true);
-            world.machines[at].nonces += 1;
-            waiting(world, at)?.had_voted = None;
+            let set_aside = world.replicas_on(at).max();
+            let machine = &mut world.machines[at];
+            (machine.data, machine.set_aside, machine.is_cut_off) = (None, set_aside, false);
+            machine.is_fenced |= intent == Intent::Fence;
+            machine.nonces += 1;
+            machine.process = Process::Waiting(Waiting::default());
         }
         Intent::Change(cluster, change) => world.change(cluster, change),
         Intent::Join(named) => world.join(at, named, through),

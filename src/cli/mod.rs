@@ -1,4 +1,6 @@
-//! The command line.
+//! From the command line to an exit status.
+
+mod grammar;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -6,104 +8,14 @@ use std::process::Command as Program;
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use clap::Parser;
 
-use crate::commands::{self, Probe};
+use self::grammar::{Cli, Command, EtcdFlags, Reset, SetAside, Snapshot};
+use crate::commands::{self, Origin, snapshot};
 use crate::logging;
 use crate::node::Node;
 use crate::process::{Signals, run_in_foreground};
 use crate::settings::Settings;
-
-const EXAMPLES: &str = "\
-Any other command runs under the init, as under tini. `etcd FLAGS` means `run -- FLAGS`.
-Settings come from ETCD_* variables; see docs/settings.md.
-
-Examples:
-  ALLOW_NONE_AUTHENTICATION=yes ETCD_DATA_DIR=./data etcd-init
-  etcd-init plan --json
-  etcd-init run -- --log-level=debug
-  etcd-init etcdctl get greeting";
-
-/// PID 1 for etcd containers: configures etcd, decides how the member starts, and runs it.
-#[derive(Parser)]
-#[command(name = "etcd-init", version, after_help = EXAMPLES)]
-struct Cli {
-    #[command(subcommand)]
-    command: Option<Command>,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    /// Start this member (the default)
-    Run(EtcdFlags),
-    /// Say how this member would start, and why; changes nothing
-    Plan {
-        #[command(flatten)]
-        format: Format,
-        #[command(flatten)]
-        etcd: EtcdFlags,
-    },
-    /// Print etcd's configuration, with secrets hidden
-    Config(EtcdFlags),
-    /// Show the members, and this volume's set-aside data
-    Status(Format),
-    /// Exit 0 if this member passes the probe
-    Health { probe: Probe },
-    /// Run etcdctl with this member's endpoint, TLS files and password
-    #[command(disable_help_flag = true)]
-    Etcdctl {
-        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-        arguments: Vec<OsString>,
-    },
-    /// Remove the members that ETCD_INITIAL_CLUSTER no longer lists, and keep them out
-    Preupgrade,
-    /// Leave the cluster before a stop, if its quorum survives that
-    Prestop,
-    /// Let members with no data found a cluster although evidence is missing
-    Reset {
-        /// Members that are gone for good
-        #[arg(long, value_name = "NAME", num_args = 1.., value_delimiter = ',')]
-        without: Vec<String>,
-        #[command(flatten)]
-        consent: Consent,
-    },
-    /// Stop this member's automatic changes to members and data
-    Pause,
-    /// Undo `pause`
-    Resume,
-    /// Manage data that was set aside
-    #[command(subcommand)]
-    SetAside(SetAside),
-    #[command(external_subcommand)]
-    Other(Vec<OsString>),
-}
-
-#[derive(Subcommand)]
-enum SetAside {
-    /// Delete every set-aside copy on this volume
-    Clear(Consent),
-}
-
-#[derive(Args, Default)]
-struct EtcdFlags {
-    /// etcd's own flags, which override every variable
-    #[arg(last = true, value_name = "ETCD_FLAGS")]
-    flags: Vec<String>,
-}
-
-#[derive(Args)]
-struct Format {
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
-#[derive(Args)]
-struct Consent {
-    /// Do not ask for confirmation
-    #[arg(long, short)]
-    yes: bool,
-}
 
 pub fn main() -> ! {
     let runtime =
@@ -162,7 +74,8 @@ async fn dispatch() -> Result<i32> {
             Command::Health { probe } => commands::health(&node, probe).await,
             Command::Preupgrade => commands::preupgrade(&node).await,
             Command::Prestop => commands::prestop(&node).await,
-            Command::Reset { without, consent } => commands::reset(&node, without, consent.yes).await,
+            Command::Reset(arguments) => reset(&node, arguments).await,
+            Command::Snapshot(command) => with_snapshots(&node, command).await,
             Command::Pause => commands::pause(&node),
             Command::Resume => commands::resume(&node),
             Command::SetAside(SetAside::Clear(consent)) => commands::clear_set_aside(&node, consent.yes).await,
@@ -179,6 +92,32 @@ async fn dispatch() -> Result<i32> {
     tokio::select! {
         code = work => code,
         () = stop.requested() => anyhow::bail!("stopped by a signal before it finished"),
+    }
+}
+
+async fn reset(node: &Node, arguments: Reset) -> Result<()> {
+    let from = match arguments {
+        Reset { cancel: true, .. } => return commands::cancel_reset(node),
+        Reset { from: Some(snapshot), .. } => Origin::Snapshot(Some(snapshot)),
+        Reset { from_data: true, .. } => Origin::Data,
+        Reset { empty: true, .. } => Origin::Nothing,
+        _ => Origin::Freshest,
+    };
+    commands::reset(node, from, arguments.roster.without, arguments.consent.yes).await
+}
+
+async fn with_snapshots(node: &Node, command: Snapshot) -> Result<()> {
+    match command {
+        Snapshot::Save { destination, format } => snapshot::save(node, destination, format.json).await,
+        Snapshot::List { store, format } => snapshot::list_all(node, store, format.json).await,
+        Snapshot::Verify { snapshots, format } => snapshot::verify(node, snapshots, format.json).await,
+        Snapshot::Prune { store, dry_run, format } => snapshot::prune(node, store, dry_run, format.json).await,
+        Snapshot::Restore { snapshot, to: Some(directory), skip_check, json, .. } => {
+            commands::restore_to(node, snapshot, &directory, skip_check, json).await
+        }
+        Snapshot::Restore { snapshot, roster, consent, .. } => {
+            commands::reset(node, Origin::Snapshot(snapshot), roster.without, consent.yes).await
+        }
     }
 }
 

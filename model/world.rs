@@ -20,6 +20,8 @@ pub struct World {
     pub clusters: Vec<Cluster>,
     /// What a leader's init has decided and not yet sent. It may arrive at any later time.
     pub leader_intent: Option<(usize, Change)>,
+    /// The machine that a reset went on without.
+    pub given_up: Option<usize>,
     pub left: Faults,
     pub broken: Option<Rule>,
 }
@@ -34,12 +36,18 @@ pub struct Faults {
     pub new_snapshots: u8,
     /// `prestop`, `preupgrade`, a removal by hand, or an eviction.
     pub removals: u8,
+    /// Acknowledged ones. They are no faults, but need a bound too.
+    pub writes: u8,
+    pub damages: u8,
+    pub resets: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Rule {
     FoundedOverData,
+    FresherCopyIgnored,
     IdReused,
+    NeedlessFence,
     MembersDataSetAside,
     RemovalCostQuorum,
     RetiredMemberRejoined,
@@ -49,16 +57,37 @@ pub enum Rule {
 pub struct Cluster {
     pub list: List,
     pub retired: [bool; MAX],
+    pub generation: u8,
+    pub revision: u8,
+    /// A bit for each earlier cluster that its founder knew of.
+    pub ancestors: u8,
+}
+
+/// Data out of use, or a snapshot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Replica {
+    pub generation: u8,
+    pub revision: u8,
+    /// `None` for a snapshot from before the scenario.
+    pub cluster: Option<usize>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Machine {
     pub data: Option<Data>,
-    pub has_set_aside: bool,
+    /// The freshest that it has.
+    pub set_aside: Option<Replica>,
     pub process: Process,
+    /// It has fenced itself, and has not been a voter since.
+    pub is_fenced: bool,
+    /// An operator ran `reset` here, and perhaps gave up on a machine.
+    pub reset: Option<Option<usize>>,
+    pub stale: Option<(usize, Heard)>,
+    /// Decided, and not yet done.
+    pub intent: Option<Intent>,
     /// Its etcd misses every commit. Its ports may still answer, which is the worse case.
     pub is_cut_off: bool,
-    pub snapshot: u8,
+    pub snapshot: Option<Replica>,
     /// Counts the ids that its URL has had, and the nonces that it has shown.
     pub ids: u8,
     pub nonces: u8,
@@ -70,6 +99,8 @@ pub struct Data {
     pub id: u8,
     /// As far as this member has applied.
     pub view: List,
+    pub revision: u8,
+    pub is_damaged: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -85,21 +116,36 @@ pub struct Waiting {
     pub backing: Option<u8>,
     /// Set once etcd has exited, to whether it had voted.
     pub had_voted: Option<bool>,
-    pub stale: Option<(usize, Heard)>,
-    /// Decided, and not yet done.
-    pub intent: Option<Intent>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Heard {
-    Room { nonce: u8, empty: bool, backing: Option<u8>, snapshot: u8, has_set_aside: bool },
+    Room(Said),
     View { cluster: usize, view: List, removed_asker: bool },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Said {
+    pub nonce: u8,
+    pub empty: bool,
+    pub backing: Option<u8>,
+    pub snapshot: Option<Replica>,
+    pub set_aside: Option<Replica>,
+    pub is_fenced: bool,
+    pub reset: Option<Option<usize>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Intent {
-    Found,
+    /// With the cluster that it makes, which has no members yet.
+    Found {
+        generation: u8,
+        revision: u8,
+        ancestors: u8,
+        from: Option<Replica>,
+    },
     SetAside,
+    Fence,
     Change(usize, Change),
     /// With the machines that its member list names.
     Join([bool; MAX]),
@@ -119,7 +165,7 @@ impl World {
 
     /// Whether it serves, or would once its members are started.
     pub fn is_viable(&self, cluster: usize) -> bool {
-        self.has_majority(cluster, |_| true)
+        self.has_majority(cluster, |machine| machine.data.is_some_and(|data| !data.is_damaged))
     }
 
     fn has_majority(&self, cluster: usize, counts: impl Fn(&Machine) -> bool) -> bool {
@@ -152,12 +198,24 @@ impl World {
         at as u8 * 16 + self.machines[at].ids
     }
 
-    pub fn found(&mut self, at: usize) {
+    /// Every copy that is on a volume. A joiner that has applied nothing has none.
+    pub fn replicas_on(&self, at: usize) -> impl Iterator<Item = Replica> {
+        let Machine { data, set_aside, .. } = &self.machines[at];
+        let live = data.filter(|data| data.view[at].is_some_and(|entry| entry.started)).map(|data| Replica {
+            generation: self.clusters[data.cluster].generation,
+            revision: data.revision,
+            cluster: Some(data.cluster),
+        });
+        live.into_iter().chain(*set_aside)
+    }
+
+    pub fn found(&mut self, at: usize, cluster: Cluster) {
         let (id, mut list) = (self.new_id(at), List::default());
         list[at] = Some(Entry { id, learner: false, started: true });
-        self.machines[at].data = Some(Data { cluster: self.clusters.len(), id, view: list });
-        self.machines[at].process = Process::Running;
-        self.clusters.push(Cluster { list, ..Cluster::default() });
+        self.machines[at].data =
+            Some(Data { cluster: self.clusters.len(), id, view: list, revision: cluster.revision, is_damaged: false });
+        (self.machines[at].process, self.machines[at].reset) = (Process::Running, None);
+        self.clusters.push(Cluster { list, ..cluster });
     }
 
     /// Does nothing where etcd would refuse. etcd's own quorum guard is left out, as a founder
@@ -186,13 +244,15 @@ impl World {
 
     pub fn commit(&mut self, cluster: usize, list: List) {
         self.clusters[cluster].list = list;
+        let revision = self.clusters[cluster].revision;
         for (machine, entry) in self.machines.iter_mut().zip(list) {
             let is_listening = machine.process == Process::Running && !machine.is_cut_off;
             let is_member = |data: &&mut Data| {
                 data.cluster == cluster && entry.is_some_and(|entry| entry.id == data.id && entry.started)
             };
             if let Some(data) = machine.data.as_mut().filter(is_member).filter(|_| is_listening) {
-                data.view = list;
+                (data.view, data.revision) = (list, revision);
+                machine.is_fenced &= entry.is_some_and(|entry| entry.learner);
             }
         }
     }
@@ -211,21 +271,24 @@ impl World {
         }
         // Until it applies anything, a joiner lists everyone as a voter that never started.
         let view = peer.view.map(|entry| entry.map(|entry| Entry { learner: false, started: false, ..entry }));
-        self.machines[at].data = Some(Data { cluster: peer.cluster, id: entry.id, view });
-        self.machines[at].process = Process::Running;
+        self.machines[at].data =
+            Some(Data { cluster: peer.cluster, id: entry.id, view, revision: 0, is_damaged: false });
+        (self.machines[at].process, self.machines[at].reset) = (Process::Running, None);
     }
 
     /// What `asker` hears from the peer port of `at`.
     pub fn hear(&self, asker: usize, at: usize) -> Option<Heard> {
         let machine = &self.machines[at];
         match (&machine.process, machine.data) {
-            (Process::Waiting(waiting), data) => Some(Heard::Room {
+            (Process::Waiting(waiting), data) => Some(Heard::Room(Said {
                 nonce: self.nonce(at),
                 empty: data.is_none(),
                 backing: waiting.backing,
                 snapshot: machine.snapshot,
-                has_set_aside: machine.has_set_aside,
-            }),
+                set_aside: machine.set_aside,
+                is_fenced: machine.is_fenced,
+                reset: machine.reset,
+            })),
             (Process::Running, Some(Data { cluster, view, .. })) => {
                 let is_removed = self.machines[asker].data.is_some_and(|own| own.cluster == cluster)
                     && self.membership(asker).is_none();

@@ -1,0 +1,178 @@
+//! The commands and their flags.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::commands::Probe;
+
+const EXAMPLES: &str = "\
+Any other command runs under the init, as under tini. `etcd FLAGS` means `run -- FLAGS`.
+Settings come from ETCD_* variables; see docs/settings.md.
+
+Examples:
+  ALLOW_NONE_AUTHENTICATION=yes ETCD_DATA_DIR=./data etcd-init
+  etcd-init plan --json
+  etcd-init run -- --log-level=debug
+  etcd-init etcdctl get greeting
+  etcd-init snapshot save
+  etcd-init reset --without etcd-1 etcd-2";
+
+/// PID 1 for etcd containers: configures etcd, decides how the member starts, and runs it.
+#[derive(Parser)]
+#[command(name = "etcd-init", version, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Start this member (the default)
+    Run(EtcdFlags),
+    /// Say how this member would start, and why; changes nothing
+    Plan {
+        #[command(flatten)]
+        format: Format,
+        #[command(flatten)]
+        etcd: EtcdFlags,
+    },
+    /// Print etcd's configuration, with secrets hidden
+    Config(EtcdFlags),
+    /// Show the members, and this volume's set-aside data
+    Status(Format),
+    /// Exit 0 if this member passes the probe
+    Health { probe: Probe },
+    /// Run etcdctl with this member's endpoint, TLS files and password
+    #[command(disable_help_flag = true)]
+    Etcdctl {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+    /// Remove the members that ETCD_INITIAL_CLUSTER no longer lists, and keep them out
+    Preupgrade,
+    /// Leave the cluster before a stop, if its quorum survives that
+    Prestop,
+    /// Recover by hand: found a new cluster from the freshest copy, or from one that you name
+    Reset(Reset),
+    /// Save, check, restore and prune snapshots
+    #[command(subcommand)]
+    Snapshot(Snapshot),
+    /// Stop this member's automatic changes to members and data
+    Pause,
+    /// Undo `pause`
+    Resume,
+    /// Manage data that was set aside
+    #[command(subcommand)]
+    SetAside(SetAside),
+    #[command(external_subcommand)]
+    Other(Vec<OsString>),
+}
+
+#[derive(Args)]
+pub struct Reset {
+    /// From this snapshot or db: a path, an s3:// URL, or a name in the store
+    #[arg(long, value_name = "SNAPSHOT", group = "source")]
+    pub from: Option<String>,
+    /// From this member's data, even if a fresher copy exists
+    #[arg(long, group = "source")]
+    pub from_data: bool,
+    /// From nothing
+    #[arg(long, group = "source")]
+    pub empty: bool,
+    /// Withdraw a reset that is still waiting
+    #[arg(long, group = "source", conflicts_with = "without")]
+    pub cancel: bool,
+    #[command(flatten)]
+    pub roster: Roster,
+    #[command(flatten)]
+    pub consent: Consent,
+}
+
+#[derive(Args)]
+pub struct Roster {
+    /// Members that are gone for good
+    #[arg(long, value_name = "NAME", num_args = 1.., value_delimiter = ',')]
+    pub without: Vec<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Snapshot {
+    /// Save a snapshot to the store, and prune older ones
+    Save {
+        /// Another store, ending in a slash; or one file, with no pruning
+        destination: Option<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// List the store, freshest first
+    List {
+        /// A directory or s3://bucket/prefix, in place of ETCD_SNAPSHOTS_DIR
+        store: Option<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Read snapshots to their end, and check their hashes
+    Verify {
+        /// Paths, s3:// URLs or names in the store; by default all in the store
+        snapshots: Vec<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Replace the cluster with a snapshot, as `reset --from` does; or unpack one into a directory
+    Restore {
+        /// A path, an s3:// URL or a name in the store; by default the freshest there
+        snapshot: Option<String>,
+        /// Make a data directory here, and leave the cluster alone
+        #[arg(long, value_name = "DIRECTORY", visible_alias = "data-dir", conflicts_with = "without")]
+        to: Option<PathBuf>,
+        /// Do not start a temporary etcd to see that the directory serves
+        #[arg(long, requires = "to")]
+        skip_check: bool,
+        /// Print JSON
+        #[arg(long, requires = "to")]
+        json: bool,
+        #[command(flatten)]
+        roster: Roster,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Delete the snapshots that the retention does not keep
+    Prune {
+        /// A directory or s3://bucket/prefix, in place of ETCD_SNAPSHOTS_DIR
+        store: Option<String>,
+        /// Only say which
+        #[arg(long)]
+        dry_run: bool,
+        #[command(flatten)]
+        format: Format,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum SetAside {
+    /// Delete every set-aside copy on this volume
+    Clear(Consent),
+}
+
+#[derive(Args, Default)]
+pub struct EtcdFlags {
+    /// etcd's own flags, which override every variable
+    #[arg(last = true, value_name = "ETCD_FLAGS")]
+    pub flags: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Format {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Consent {
+    /// Do not ask for confirmation
+    #[arg(long, short)]
+    pub yes: bool,
+}

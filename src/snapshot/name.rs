@@ -1,0 +1,40 @@
+//! What the files in a store are called.
+//!
+//! Other tools restore the last `db-*` by name, so only a plain, whole snapshot has such a name.
+
+use chrono::{DateTime, NaiveDateTime};
+
+const PLAIN: &str = "db-";
+const PACKED: &str = "snapshot-";
+const TO_THE_MINUTE: &str = "%Y-%m-%d_%H-%M";
+const TO_THE_SECOND: &str = "%Y-%m-%d_%H-%M-%S";
+
+pub const PARTIAL: &str = ".partial-";
+pub const MARKER: &str = ".etcd-init/cluster.json";
+
+/// `unique` tells apart two saves in one second.
+pub fn new(time: i64, unique: &str, is_compressed: bool, is_encrypted: bool) -> String {
+    let time = DateTime::from_timestamp(time, 0).unwrap_or_default().format(TO_THE_SECOND);
+    match (is_compressed, is_encrypted) {
+        (false, false) => format!("{PLAIN}{time}_{unique}"),
+        (true, false) => format!("{PACKED}{time}_{unique}.db.zst"),
+        (false, true) => format!("{PACKED}{time}_{unique}.db.age"),
+        (true, true) => format!("{PACKED}{time}_{unique}.db.zst.age"),
+    }
+}
+
+/// etcdctl writes to `NAME.part` first.
+pub fn is_snapshot(name: &str) -> bool {
+    (name.starts_with(PLAIN) || name.starts_with(PACKED)) && !name.ends_with(".part")
+}
+
+pub fn sidecar(name: &str) -> String {
+    format!(".etcd-init/about-{name}.json")
+}
+
+/// A copy changes a file's time, but not its name.
+pub fn time_in(name: &str) -> Option<i64> {
+    let text = name.strip_prefix(PLAIN).or(name.strip_prefix(PACKED))?;
+    let parse = |format| NaiveDateTime::parse_and_remainder(text, format).ok();
+    Some(parse(TO_THE_SECOND).or(parse(TO_THE_MINUTE))?.0.and_utc().timestamp())
+}

@@ -1,0 +1,33 @@
+//! The copy of the db that is kept when etcd's minor version changes.
+
+use std::fs::File;
+use std::io;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use super::{Volume, access, durable, list};
+
+impl Volume {
+    fn upgrade_dir(&self) -> PathBuf {
+        self.state_dir().join("before-upgrade")
+    }
+
+    pub fn upgrade_copies(&self) -> Result<Vec<PathBuf>> {
+        list(&self.upgrade_dir())
+    }
+
+    /// Replaces the copy from the change before. `minor` is the version that wrote the db.
+    pub fn keep_copy_of_db(&self, minor: u16) -> Result<PathBuf> {
+        let missing = self.space_missing().div_ceil(1 << 20);
+        ensure!(missing == 0, "the volume needs {missing} MiB more for one");
+        let (older, path) = (self.upgrade_copies()?, self.upgrade_dir().join(format!("etcd-3.{minor}.db")));
+        let copy = |copy: &mut File| io::copy(&mut File::open(self.db_path())?, copy).map(drop);
+        (durable::create_dir(&self.state_dir()))
+            .and_then(|()| durable::create_dir(&self.upgrade_dir()))
+            .and_then(|()| durable::write_with(&path, copy))
+            .and_then(|()| older.iter().filter(|older| **older != path).try_for_each(|older| durable::remove(older)))
+            .map_err(|error| access::explain(&path, &error))?;
+        Ok(path)
+    }
+}
