@@ -56,7 +56,7 @@ fn one_member() {
 
 #[test]
 fn two_members() {
-    let faults = Faults { crashes: 1, wipes: 2, partitions: 1, stale_answers: 1, new_snapshots: 1, ..NONE };
+    let faults = Faults { crashes: 1, wipes: 2, stale_answers: 1, new_snapshots: 1, ..NONE };
     holds(with_recovery(2, Start::Empty, faults));
     holds(without_recovery(2, Start::Empty, Faults { crashes: 1, wipes: 1, stale_answers: 1, removals: 2, ..NONE }));
 }

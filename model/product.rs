@@ -86,9 +86,11 @@ fn room(world: &World, at: usize, said: Said, recovery: bool, may_use_store: boo
         recovering: recovery || said.is_fenced || said.reset.is_some(),
         own_data: offer(world, said.set_aside, true),
         recovery: offer(world, snapshot, false),
-        reset: said
-            .reset
-            .map(|gone| real::Reset { without: gone.into_iter().map(name).collect(), ..Default::default() }),
+        reset: said.reset.map(|Reset { without, is_agreed }| real::Reset {
+            without: without.into_iter().map(name).collect(),
+            is_agreed,
+            ..Default::default()
+        }),
         ..Room::default()
     };
     for source in [room.own_data.clone(), room.recovery.clone()].iter().filter_map(Offer::source) {

@@ -300,7 +300,7 @@ impl Scenario {
                 only_if((0..world.clusters.len()).all(|cluster| !world.is_viable(cluster)))?;
                 only_if(without.is_none_or(|gone| world.machines[gone].process == Process::Down))?;
                 spend(&mut world.left.resets)?;
-                (world.machines[at].reset, world.given_up) = (Some(without), without);
+                (world.machines[at].reset, world.given_up) = (Some(Reset { without, is_agreed: false }), without);
             }
         }
         Some(())
@@ -328,7 +328,12 @@ impl Scenario {
         match product::decide(self, world, at, heard, quorum) {
             Decision::Wait => {}
             Decision::Start => world.machines[at].process = Process::Running,
-            Decision::Back(nonce) => waiting(world, at)?.backing = Some(nonce),
+            Decision::Back(nonce) => {
+                waiting(world, at)?.backing = Some(nonce);
+                if let Some(reset) = &mut world.machines[at].reset {
+                    *reset = Reset { without: reset.without.filter(|gone| heard[*gone].is_none()), is_agreed: true };
+                }
+            }
             Decision::Intend(intent) => {
                 let could_serve = world.membership(at).is_some_and(|(cluster, _)| world.is_viable(cluster));
                 if intent == Intent::Fence && could_serve && stale.is_none() {

@@ -63,6 +63,12 @@ pub struct Cluster {
     pub ancestors: u8,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Reset {
+    pub without: Option<usize>,
+    pub is_agreed: bool,
+}
+
 /// Data out of use, or a snapshot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Replica {
@@ -80,8 +86,7 @@ pub struct Machine {
     pub process: Process,
     /// It has fenced itself, and has not been a voter since.
     pub is_fenced: bool,
-    /// An operator ran `reset` here, and perhaps gave up on a machine.
-    pub reset: Option<Option<usize>>,
+    pub reset: Option<Reset>,
     pub stale: Option<(usize, Heard)>,
     /// Decided, and not yet done.
     pub intent: Option<Intent>,
@@ -132,7 +137,7 @@ pub struct Said {
     pub snapshot: Option<Replica>,
     pub set_aside: Option<Replica>,
     pub is_fenced: bool,
-    pub reset: Option<Option<usize>>,
+    pub reset: Option<Reset>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -268,6 +273,11 @@ impl World {
         let Some(entry) = peer.view[at].filter(|_| peer.view.map(|entry| entry.is_some()) == named) else { return };
         if self.clusters[peer.cluster].list[at].is_some_and(|current| current.id == entry.id && current.started) {
             self.broken = Some(Rule::IdReused);
+        }
+        // Each such join ends in a removal and another try, so a peer that stays stale counts as a fault.
+        if self.clusters[peer.cluster].list[at].is_some_and(|current| current.id != entry.id) {
+            let Some(left) = self.left.stale_answers.checked_sub(1) else { return };
+            self.left.stale_answers = left;
         }
         // Until it applies anything, a joiner lists everyone as a voter that never started.
         let view = peer.view.map(|entry| entry.map(|entry| Entry { learner: false, started: false, ..entry }));

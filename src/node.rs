@@ -10,6 +10,7 @@ use crate::cluster::Dialer;
 use crate::process::{Binary, Children};
 use crate::settings::{Listed, Location, Settings, Version, url};
 use crate::snapshot::{Catalog, Clues, off_thread};
+use crate::vitals::Vitals;
 use crate::volume::{Db, Volume};
 
 pub struct Node {
@@ -17,6 +18,7 @@ pub struct Node {
     pub volume: Volume,
     pub dialer: Dialer,
     pub children: Children,
+    pub vitals: Vitals,
     /// Or why there is none. Only starting etcd needs one.
     binary: Result<Binary, String>,
     version: Cell<Option<Version>>,
@@ -30,6 +32,7 @@ impl Node {
             dialer: Dialer::new(settings.clone()),
             binary: Binary::find(&settings.own),
             version: Cell::new(None),
+            vitals: Vitals::default(),
             settings,
             children,
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use nix::sys::signal::Signal;
-use tokio::sync::Notify;
+
 use tracing::{error, info, warn};
 
 use crate::cluster::Asker;
@@ -104,39 +104,43 @@ async fn run_etcd(
 ) -> Result<(Event, String)> {
     let mut launched = launch.spawn(node).await?;
     let etcd = &mut launched.etcd;
+    let socket_dir = launched.sockets.as_ref().map(|sockets| sockets.path().to_owned());
+    let running = node.vitals.launched(etcd.pid(), &node.dialer, socket_dir);
     let run = Run {
         node: node.clone(),
-        socket_dir: launched.sockets.as_ref().map(|sockets| sockets.path().to_owned()),
+        etcd: running.clone(),
         founding: launch.founding.clone(),
         is_forming: launch.is_forming,
         before: before.clone(),
         had_voted: had_voted.clone(),
-        alert: Rc::<Notify>::default(),
     };
-    let watch = Watch { node: node.clone(), socket_dir: run.socket_dir.clone(), alert: run.alert.clone() };
+    let watch = Watch { node: node.clone(), etcd: running };
     let mut watch = tokio::task::spawn_local(watch.until_plan());
     // In a task of its own, so that a duty that panics takes nothing else down.
     let mut duties = tokio::task::spawn_local(duties::until_restart(run));
     let event = tokio::select! {
-            biased;
-            () = stop.requested() => {
-                duties.abort();
-    watch.abort();
-    info!("Stopping etcd, as asked");
-                Event::StopRequested(stop_etcd(node, etcd).await)
-            }
-            status = etcd.wait() => Event::Ended(status),
-            Ok(why) = &mut duties => {
-                info!("Restarting etcd: {why}");
-                stop_etcd(node, etcd).await;
-                Event::RestartWanted }
-    Ok(plan) = &mut watch => {
-        duties.abort();
-        info!("Stopping etcd: {}", plan.reason);
-        stop_etcd(node, etcd).await;
-        Event::StoppedFor(plan)
+                biased;
+                () = stop.requested() => {
+                    duties.abort();
+        watch.abort();
+        info!("Stopping etcd, as asked");
+                    Event::StopRequested(stop_etcd(node, etcd).await)
+                }
+                status = etcd.wait() => {
+    node.vitals.stopping("etcd has ended");
+    Event::Ended(status)
     }
-    };
+                Ok(why) = &mut duties => {
+                    info!("Restarting etcd: {why}");
+                    stop_etcd(node, etcd).await;
+                    Event::RestartWanted }
+        Ok(plan) = &mut watch => {
+            duties.abort();
+            info!("Stopping etcd: {}", plan.reason);
+            stop_etcd(node, etcd).await;
+            Event::StoppedFor(plan)
+        }
+        };
     duties.abort();
     watch.abort();
     if let Some(probes) = launched.probes {
@@ -148,6 +152,7 @@ async fn run_etcd(
 /// etcd ends a clean stop by dying of the signal. A kill at the deadline loses no acknowledged
 /// write either, so neither is a failure.
 async fn stop_etcd(node: &Node, etcd: &mut Child) -> i32 {
+    node.vitals.stopping("etcd is stopping");
     let deadline = node.settings.own.stop_timeout;
     match etcd.stop(deadline).await {
         Some(Status::Killed(signal)) if signal == Signal::SIGTERM as i32 => 0,

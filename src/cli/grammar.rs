@@ -2,10 +2,12 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::commands::Probe;
+use crate::health::Probe;
+use crate::settings::{upkeep, value};
 
 const EXAMPLES: &str = "\
 Any other command runs under the init, as under tini. `etcd FLAGS` means `run -- FLAGS`.
@@ -43,7 +45,18 @@ pub enum Command {
     /// Show the members, and this volume's set-aside data
     Status(Format),
     /// Exit 0 if this member passes the probe
-    Health { probe: Probe },
+    Health {
+        probe: Probe,
+        /// Fail after this long
+        #[arg(long, default_value = "3s", value_parser = value::seconds)]
+        timeout: Duration,
+    },
+    /// Defragment the voters one at a time, the leader last
+    Defrag {
+        /// Only those whose db is at least this much free space, like 30%
+        #[arg(long, value_name = "PERCENT", value_parser = |text: &str| upkeep::percent(text).map(Option::unwrap_or_default))]
+        threshold: Option<u8>,
+    },
     /// Run etcdctl with this member's endpoint, TLS files and password
     #[command(disable_help_flag = true)]
     Etcdctl {

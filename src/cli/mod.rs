@@ -63,6 +63,8 @@ async fn dispatch() -> Result<i32> {
         match command {
             Command::Plan { format, .. } => return commands::plan(&node, report, format.json).await,
             Command::Config(_) => return commands::config(&node, report).await,
+            // The init has the settings, and a probe needs only its name.
+            Command::Health { probe, timeout } => return commands::health(&node, probe, timeout).await.map(|()| 0),
             // These run again and again, and the member's own start has logged the warnings.
             _ => report.warnings.clear(),
         }
@@ -71,7 +73,7 @@ async fn dispatch() -> Result<i32> {
         }
         match command {
             Command::Status(format) => commands::status(&node, format.json).await,
-            Command::Health { probe } => commands::health(&node, probe).await,
+            Command::Defrag { threshold } => commands::defrag(&node, threshold.filter(|percent| *percent > 0)).await,
             Command::Preupgrade => commands::preupgrade(&node).await,
             Command::Prestop => commands::prestop(&node).await,
             Command::Reset(arguments) => reset(&node, arguments).await,
@@ -82,6 +84,7 @@ async fn dispatch() -> Result<i32> {
             Command::Run(_)
             | Command::Plan { .. }
             | Command::Config(_)
+            | Command::Health { .. }
             | Command::Etcdctl { .. }
             | Command::Other(_) => {
                 unreachable!("handled above")

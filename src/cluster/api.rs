@@ -13,7 +13,7 @@ use tower::{ServiceExt, service_fn};
 
 use super::tls::{self, Target};
 use super::transport::{self, broken};
-use super::{Dialer, Failure, PATIENCE, within};
+use super::{Alarm, Dialer, Failure, PATIENCE, within};
 use crate::settings::{Side, Url};
 
 /// A login runs bcrypt, and a change waits for raft.
@@ -53,11 +53,16 @@ struct LoggedIn {
 }
 
 #[derive(prost::Message)]
+struct Complaints {
+    #[prost(string, repeated, tag = "8")]
+    errors: Vec<String>,
+}
+
+#[derive(prost::Message)]
 struct Range {
     #[prost(string, tag = "1")]
     key: String,
-    #[prost(bool, tag = "7")]
-    serializable: bool,
+
     #[prost(bool, tag = "9")]
     count_only: bool,
 }
@@ -174,21 +179,32 @@ impl Api {
     }
 
     /// Cheap enough to ask every second: it reaches no peer, needs no login and draws no log line.
+    /// A learner never forgets a leader, so it counts as having none.
     pub async fn has_leader(&self) -> Result<bool, Failure> {
-        // etcd refuses a read of no key before it checks who asks. Learners take only serializable ones.
-        let mut read = tonic::Request::new(Range { serializable: true, ..Range::default() });
+        // etcd refuses a read of no key before it checks who asks.
+        let mut read = tonic::Request::new(Range::default());
         read.metadata_mut().insert("hasleader", tonic::metadata::MetadataValue::from_static("true"));
         match within(PATIENCE, self.unary::<_, ()>(RANGE, read)).await {
-            Err(failure) if failure.says("no leader") => Ok(false),
+            Err(failure) if failure.says("no leader") || failure.says("learner") => Ok(false),
             Err(failure) if !failure.says("key is not provided") => Err(failure),
             _ => Ok(true),
+        }
+    }
+
+    /// The alarms, where etcd shows them with no login.
+    pub async fn alarms_if_public(&self) -> Result<Option<Vec<Alarm>>, Failure> {
+        match within(PATIENCE, self.unary::<_, Complaints>("/etcdserverpb.Maintenance/Status", tonic::Request::new(())))
+            .await
+        {
+            Err(failure) if needs_login(&failure) => Ok(None),
+            status => Ok(Some(Alarm::in_text(&status?.errors))),
         }
     }
 
     /// Succeeds on a voter with quorum, and never logs in: etcd checks a reader's rights only
     /// after it has confirmed quorum. `true` means that it then asked for a login.
     pub async fn read_through_quorum(&self) -> Result<bool, Failure> {
-        let read = tonic::Request::new(Range { key: "health".to_owned(), count_only: true, ..Range::default() });
+        let read = tonic::Request::new(Range { key: "health".to_owned(), count_only: true });
         match within(PATIENCE, self.unary(RANGE, read)).await {
             Ok(()) => Ok(false),
             Err(failure) if needs_login(&failure) => Ok(true),
@@ -211,7 +227,11 @@ impl From<etcd_client::Error> for Failure {
             etcd_client::Error::GRpcStatus(status) if status.source().is_none() => {
                 Self::Refused(status.message().to_owned())
             }
-            etcd_client::Error::GRpcStatus(status) => broken(&status),
+            etcd_client::Error::GRpcStatus(status) => match broken(&status) {
+                tls if tls.to_string().starts_with("TLS") => tls,
+                // The words for this vary with timing. It is also how a waiting room ends a gRPC call.
+                _ => Self::Unreachable("its client port closed the connection".to_owned()),
+            },
             other => broken(&other),
         }
     }

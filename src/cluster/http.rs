@@ -1,4 +1,4 @@
-//! GET requests on one connection to a peer port.
+//! GET requests on one connection.
 
 use http::{HeaderMap, Request, StatusCode};
 use http_body_util::{BodyExt, Empty, Limited};
@@ -17,6 +17,7 @@ const MAX_BODY_BYTES: usize = 256 << 10;
 pub struct Http {
     sender: SendRequest<Empty<Bytes>>,
     host: String,
+    pub patience: std::time::Duration,
 }
 
 pub struct Reply {
@@ -27,19 +28,27 @@ pub struct Reply {
 
 impl Dialer {
     pub(super) async fn peer_port(&self, url: &Url, target: Target) -> Result<Http, Failure> {
-        let stream = transport::connect(url, || tls::client(&self.settings, Side::Peer, target)).await?;
-        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(|error| broken(&error))?;
-        tokio::spawn(connection);
-        Ok(Http { sender, host: if url.is_socket() { "localhost".to_owned() } else { url.authority() } })
+        self.http(url, Side::Peer, target).await
+    }
+
+    pub(super) async fn http(&self, url: &Url, side: Side, target: Target) -> Result<Http, Failure> {
+        let stream = transport::connect(url, || tls::client(&self.settings, side, target)).await?;
+        Http::over(stream, if url.is_socket() { "localhost".to_owned() } else { url.authority() }).await
     }
 }
 
 impl Http {
+    pub async fn over(stream: transport::Stream, host: String) -> Result<Self, Failure> {
+        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(|error| broken(&error))?;
+        tokio::spawn(connection);
+        Ok(Self { sender, host, patience: PATIENCE })
+    }
+
     pub async fn get(&mut self, path: &str, headers: &[(&str, &str)]) -> Result<Reply, Failure> {
         let request = Request::get(path).header("host", &self.host);
         let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
         let request = request.body(Empty::new()).map_err(|error| broken(&error))?;
-        within(PATIENCE, async {
+        within(self.patience, async {
             self.sender.ready().await.map_err(|error| broken(&error))?;
             let (head, body) = self.sender.send_request(request).await.map_err(|error| broken(&error))?.into_parts();
             let body = Limited::new(body, MAX_BODY_BYTES).collect().await.map_err(|error| broken(&*error))?;

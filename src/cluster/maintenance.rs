@@ -36,13 +36,17 @@ impl AlarmKind {
 impl Alarm {
     /// The cluster's alarms. Unlike the call that lists them, this adds nothing to the raft log.
     pub fn in_status(status: &StatusResponse) -> Vec<Self> {
+        Self::in_text(status.errors())
+    }
+
+    pub(super) fn in_text(lines: &[String]) -> Vec<Self> {
         // etcd gives each as text: `memberID:DECIMAL alarm:KIND`.
         let parse = |line: &String| {
             let kind = [AlarmKind::NoSpace, AlarmKind::Corrupt].into_iter().find(|kind| line.contains(kind.name()))?;
             let id = line.split_whitespace().find_map(|word| word.strip_prefix("memberID:")?.parse().ok());
             Some(Self { kind, member_id: id.unwrap_or(0) })
         };
-        status.errors().iter().filter_map(parse).collect()
+        lines.iter().filter_map(parse).collect()
     }
 }
 

@@ -8,11 +8,6 @@ use crate::decide::{Member, Quorum};
 /// One key for each name that `preupgrade` took out.
 const RETIRED: &str = "/etcd-init/retired/";
 
-/// A lease with a fixed id is a lock that writes no key. The bytes spell "etcdinit".
-const LEAVING_LEASE: i64 = 0x6574_6364_696e_6974;
-/// Frees the lock of a leaver that died, and outlasts one attempt to leave.
-const LEAVING_LEASE_SECONDS: i64 = 15;
-
 impl Api {
     /// The list is read after a linearizable read on the same member, so it is not stale.
     pub async fn quorum(&self) -> Result<Quorum, Failure> {
@@ -71,22 +66,6 @@ impl Api {
 
     pub async fn readmit(&self, name: &str) -> Result<(), Failure> {
         self.change(|mut etcd| async move { etcd.delete(format!("{RETIRED}{name}"), None).await }).await.map(drop)
-    }
-
-    /// `false` while another member is leaving.
-    pub async fn lock_leaving(&self) -> Result<bool, Failure> {
-        let id = || Some(etcd_client::LeaseGrantOptions::new().with_id(LEAVING_LEASE));
-        match self.change(|mut etcd| async move { etcd.lease_grant(LEAVING_LEASE_SECONDS, id()).await }).await {
-            Err(failure) if failure.says("lease already exists") => Ok(false),
-            granted => granted.map(|_| true),
-        }
-    }
-
-    pub async fn unlock_leaving(&self) -> Result<(), Failure> {
-        unless_done(
-            self.change(|mut etcd| async move { etcd.lease_revoke(LEAVING_LEASE).await }).await,
-            "lease not found",
-        )
     }
 }
 

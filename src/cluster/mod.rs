@@ -5,6 +5,8 @@ mod ask;
 pub mod auth;
 mod dns;
 mod http;
+mod listener;
+mod lock;
 mod maintenance;
 pub mod membership;
 mod reach;
@@ -17,10 +19,13 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+pub use self::http::Http;
 pub use api::Api;
 pub use dns::resolves;
+pub use listener::Listeners;
+pub use lock::Lock;
 pub use maintenance::{Alarm, AlarmKind, Standing};
-pub use reach::SOCKET;
+pub use reach::{OwnPeerPort, SOCKET};
 pub use survey::{Asker, unasked};
 
 use crate::settings::Settings;

@@ -32,13 +32,31 @@ impl Dialer {
 
     /// Through the private socket in `socket_dir`, or else the public listener.
     pub async fn own_api(&self, socket_dir: Option<&Path>) -> Result<Api, Failure> {
+        self.api(&self.own_url(socket_dir)?, Target::Own).await
+    }
+
+    fn own_url(&self, socket_dir: Option<&Path>) -> Result<Url, Failure> {
         let socket = |directory: &Path| Url {
             scheme: Scheme::Unix,
             host: directory.join(SOCKET).display().to_string(),
             port: 0,
         };
         let url = socket_dir.map(socket).or_else(|| self.own_client_url());
-        self.api(&url.ok_or_else(|| Failure::Unreachable("there is no client listener".to_owned()))?, Target::Own).await
+        url.ok_or_else(|| Failure::Unreachable("there is no client listener".to_owned()))
+    }
+
+    /// By `/health`, which needs no login on the versions whose Status call does.
+    pub async fn own_health_names_corruption(&self, socket_dir: Option<&Path>) -> Result<bool, Failure> {
+        let plain =
+            |option| self.settings.options.urls(option).iter().min_by_key(|url| url.is_tls()).map(Url::dialable);
+        let url = match plain("listen-client-http-urls") {
+            // The other listeners then speak only gRPC.
+            Some(url) => plain("listen-metrics-urls").unwrap_or(url),
+            None => self.own_url(socket_dir)?,
+        };
+        let mut port = self.http(&url, Side::Client, Target::Own).await?;
+        let reply = port.get("/health?serializable=true&exclude=NOSPACE", &[]).await?;
+        Ok(String::from_utf8_lossy(&reply.body).contains("CORRUPT"))
     }
 
     /// The first success of `work` on any way to any of `members`, else the most telling failure.
@@ -180,6 +198,15 @@ impl OwnPeerPort {
     /// Whether etcd or the waiting room answers at all.
     pub async fn responds(&self) -> Result<(), Failure> {
         self.connect(async |mut port| port.get("/version", &[]).await.map(drop)).await
+    }
+
+    /// etcd opens to clients a moment before its cluster's version is decided.
+    pub async fn has_cluster_version(&mut self) -> Result<bool, Failure> {
+        self.view().await?;
+        let Some(port) = &mut self.open else { return Ok(false) };
+        let version =
+            serde_json::from_slice::<serde_json::Value>(&port.get("/version", &[]).await?.body).unwrap_or_default();
+        Ok(version["etcdcluster"].as_str().is_some_and(|version| version != "not_decided"))
     }
 
     async fn connect<T, F>(&self, work: impl Fn(Http) -> F) -> Result<T, Failure>

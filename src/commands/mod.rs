@@ -1,5 +1,6 @@
 //! One function for each subcommand.
 
+mod defrag;
 mod etcdctl;
 mod health;
 mod manual;
@@ -12,8 +13,9 @@ pub mod snapshot;
 mod start;
 mod status;
 
+pub use defrag::defrag;
 pub use etcdctl::etcdctl;
-pub use health::{Probe, health};
+pub use health::health;
 pub use manual::{clear_set_aside, pause, resume};
 pub use reset::{Origin, cancel_reset, reset};
 pub use restore::restore_to;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::future::join_all;
 use tracing::{info, warn};
 
-use crate::cluster::{self, Api, Failure};
+use crate::cluster::{self, Api, Failure, Lock};
 use crate::decide::shrink::{may_remove, next_to_remove};
 use crate::decide::{Member, Quorum, voters};
 use crate::logging::Repeats;
@@ -131,12 +131,12 @@ pub async fn prestop(node: &Node) -> Result<()> {
         }
         // One at a time: members that stop together could each count on the others staying.
         let (api, _) = node.dialer.quorum_among(&view).await?;
-        if !api.lock_leaving().await? {
+        if !api.lock(Lock::Leaving).await? {
             bail!("another member is leaving");
         }
         let left = leave(node, &api, me.id).await;
         // This entry also makes the stayers flush that the removal is committed.
-        let unlocked = left.as_ref().unwrap_or(&api).unlock_leaving().await;
+        let unlocked = left.as_ref().unwrap_or(&api).unlock(Lock::Leaving).await;
         unlocked.unwrap_or_else(|failure| warn!("Others may leave only after a few seconds: {failure}"));
         left.map(drop)
     })

@@ -8,6 +8,7 @@ use tracing::{info, warn};
 use super::print;
 use crate::cluster::tls;
 use crate::decide::{Contents, decide};
+use crate::health::{self, Notifier};
 use crate::node::Node;
 use crate::process::Stop;
 use crate::process::privileges::Daemon;
@@ -45,7 +46,19 @@ pub async fn run(node: Node, mut report: Report, is_etcd_command: bool, mut stop
     if !preflight::move_in(&node, daemon)?.log() {
         return Ok(BAD_SETTINGS);
     }
-    supervise(Rc::new(node), stop).await
+    let (node, notifier) = (Rc::new(node), Notifier::from_environment().map(Rc::new));
+    let _reporters = health::serve(&node, notifier.clone());
+    let mut asked = stop.clone();
+    let tell_systemd = async {
+        asked.requested().await;
+        notifier.inspect(|notifier| notifier.stopping());
+        std::future::pending().await
+    };
+    tokio::select! {
+        biased;
+        never = tell_systemd => never,
+        code = supervise(node, stop) => code,
+    }
 }
 
 pub async fn plan(node: &Node, mut report: Report, as_json: bool) -> Result<i32> {

@@ -1,12 +1,17 @@
 //! `status`: what each member says about itself, and what this volume keeps aside.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use anyhow::{Result, bail};
 use futures_util::future::join_all;
 use serde::Serialize;
 
 use super::{find_cluster, human_size, print, table};
-use crate::cluster::{Alarm, AlarmKind};
+use crate::cluster::{Alarm, AlarmKind, Failure};
 use crate::decide::Member;
+use crate::health::conditions::{Condition, name_of};
+use crate::health::control;
 use crate::node::Node;
 
 /// The JSON form. Its fields are a promise to users.
@@ -19,6 +24,8 @@ struct Status {
     leader: Option<String>,
     paused: bool,
     members: Vec<MemberStatus>,
+    /// By name, for members and for listed names that are not.
+    conditions: BTreeMap<String, Condition>,
     set_aside: Vec<SetAside>,
 }
 
@@ -75,7 +82,10 @@ pub async fn status(node: &Node, as_json: bool) -> Result<()> {
             status.cluster_id = Some(hex(view.cluster_id));
             status.quorum = quorum.is_ok();
             status.problem = quorum.as_ref().err().map(|failure| format!("no read gets through quorum: {failure}"));
-            status.members = describe(node, &quorum.map_or(view.members, |quorum| quorum.members)).await;
+            let members = quorum.map_or(view.members, |quorum| quorum.members);
+            let answers = ask(node, &members).await;
+            status.members = describe(&members, &answers);
+            status.conditions = conditions(node, &members, &answers, view.cluster_id).await;
             status.leader =
                 status.members.iter().find(|member| member.role == "leader").map(|member| member.name.clone());
         }
@@ -84,18 +94,44 @@ pub async fn status(node: &Node, as_json: bool) -> Result<()> {
     if let Some(problem) = status.problem { bail!(problem) } else { Ok(()) }
 }
 
-async fn describe(node: &Node, members: &[Member]) -> Vec<MemberStatus> {
+type Answer = Result<etcd_client::StatusResponse, Failure>;
+
+async fn ask(node: &Node, members: &[Member]) -> Vec<Answer> {
     let own_id = node.volume.identity().map(|identity| identity.member_id);
     let ask = async |member: &Member| match Some(member.id) == own_id {
         true => super::own_etcd(node).await?.status().await,
         false => node.dialer.status_of(member).await.map(|(_, status)| status),
     };
-    let answers = join_all(members.iter().map(ask)).await;
+    join_all(members.iter().map(ask)).await
+}
+
+/// As they are now. The running init remembers since when.
+async fn conditions(
+    node: &Node,
+    members: &[Member],
+    answers: &[Answer],
+    cluster_id: u64,
+) -> BTreeMap<String, Condition> {
+    let told = control::get(node, "/status", Duration::from_secs(1)).await.map(|(_, json)| json).unwrap_or_default();
+    let mut told = serde_json::from_str::<serde_json::Value>(&told).unwrap_or_default();
+    let earlier: BTreeMap<String, Condition> =
+        told.get_mut("conditions").and_then(|all| serde_json::from_value(all.take()).ok()).unwrap_or_default();
+    let listed = node.settings.members.iter().filter(|_| node.settings.has_member_list).map(|listed| &listed.name);
+    let mut all: BTreeMap<_, _> =
+        listed.chain(earlier.keys()).map(|name| (name.clone(), Condition::not_a_member(cluster_id))).collect();
+    for (member, answer) in members.iter().zip(answers) {
+        let name = name_of(node, member).unwrap_or(format!("{:x}", member.id));
+        all.insert(name, Condition::of(node, member, cluster_id, answer.as_ref()).await);
+    }
+    all.iter().map(|(name, now)| (name.clone(), now.clone().after(earlier.get(name)))).collect()
+}
+
+fn describe(members: &[Member], answers: &[Answer]) -> Vec<MemberStatus> {
     let furthest = answers.iter().flatten().map(|answer| answer.raft_applied_index()).max().unwrap_or(0);
     let newest = answers.iter().flatten().max_by_key(|answer| (answer.raft_term(), answer.leader()));
     let leader = newest.map(|answer| answer.leader());
     let alarms: Vec<_> = answers.iter().flatten().flat_map(Alarm::in_status).collect();
-    let describe_one = |(member, answer): (&Member, &Result<etcd_client::StatusResponse, _>)| {
+    let describe_one = |(member, answer): (&Member, &Answer)| {
         let known = answer.as_ref().ok();
         let is_raised = |kind: &AlarmKind| alarms.contains(&Alarm { kind: *kind, member_id: member.id });
         MemberStatus {
@@ -120,13 +156,13 @@ async fn describe(node: &Node, members: &[Member]) -> Vec<MemberStatus> {
                 .filter(is_raised)
                 .map(AlarmKind::name)
                 .collect(),
-            error: answer.as_ref().err().map(|failure: &crate::cluster::Failure| match member.has_started() {
+            error: answer.as_ref().err().map(|failure| match member.has_started() {
                 true => failure.to_string(),
                 false => "never started".to_owned(),
             }),
         }
     };
-    let mut described: Vec<_> = members.iter().zip(&answers).map(describe_one).collect();
+    let mut described: Vec<_> = members.iter().zip(answers).map(describe_one).collect();
     described.sort_by(|a, b| a.name.cmp(&b.name));
     described
 }
@@ -155,6 +191,18 @@ fn as_text(status: &Status) -> String {
         };
         let header = ["NAME", "ID", "ROLE", "VERSION", "LAG", "DB", "IN USE", "ALARMS", "NOTE"];
         lines.push(table(header, status.members.iter().map(cells)));
+        let cells = |(name, condition): (&String, &Condition)| {
+            [
+                name.clone(),
+                condition.status.clone(),
+                condition.reason.clone(),
+                condition.last_transition_time.clone().unwrap_or_default(),
+            ]
+        };
+        lines.push(format!(
+            "\n{}",
+            table(["NAME", "EtcdIsVoter", "REASON", "SINCE"], status.conditions.iter().map(cells))
+        ));
     }
     lines.extend(status.paused.then(|| "Automatic changes are paused on this member".to_owned()));
     lines.extend(status.set_aside.iter().map(|copy| format!("Set aside: {} ({})", copy.path, human_size(copy.bytes))));

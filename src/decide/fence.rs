@@ -32,7 +32,7 @@ pub fn give_up(seen: &Observation, data: &Data, own_view: Option<&[Member]>) -> 
     if seen.silent().next().is_some() || seen.views().any(|(_, view)| Some(view.cluster_id) != cluster_id) {
         return None;
     }
-    if let Some((room, _)) = seen.resets().next() {
+    if let Some((room, _)) = seen.resets().find(|(_, reset)| !reset.is_agreed) {
         return fence(format!("there is no quorum, and `etcd-init reset` was run on {}", room.name));
     }
     // Damaged data may hold writes that no other copy has, and a person may be able to repair it.
@@ -90,7 +90,7 @@ fn obstacles(seen: &Observation, data: &Data, cluster_id: u64) -> String {
         Answer::Silent(why) => Some(format!("no answer from {} ({why})", peer.name)),
     });
     let states: Vec<_> = states.collect();
-    if states.is_empty() {
+    if states.is_empty() || seen.quorum.as_ref().is_ok_and(|quorum| quorum.cluster_id == cluster_id) {
         return String::new();
     }
     let silent: Vec<_> = seen.silent().map(|(name, _)| name).collect();

@@ -30,7 +30,7 @@ pub fn running_cluster(seen: &Observation) -> Plan {
     }
     if let Some((view, entry)) = entry_that_never_started(seen) {
         let reason = format!("every other voter of cluster {:x} lists {entry} as never started", view.cluster_id);
-        return Plan::new(Mode::Existing, Action::Join(view.members.clone()), reason);
+        return join(seen, &view.members, entry, reason);
     }
     let Quorum { cluster_id, members, retired: retired_names, .. } = match &seen.quorum {
         Ok(quorum) => quorum,
@@ -42,9 +42,12 @@ pub fn running_cluster(seen: &Observation) -> Plan {
     let step =
         |action, why: String| Plan::new(Mode::Existing, action, format!("cluster {cluster_id:x} has quorum, {why}"));
     match members.iter().find(|member| member.is_at(&seen.me.peer_urls)) {
-        Some(entry) if entry.learner && can_take(seen, entry) => {
-            step(Action::Join(members.clone()), format!("and lists {entry} as a learner that has not started"))
-        }
+        Some(entry) if entry.learner && can_take(seen, entry) => join(
+            seen,
+            members,
+            entry,
+            format!("cluster {cluster_id:x} has quorum, and lists {entry} as a learner that has not started"),
+        ),
         // Under its old id, a wiped member could vote twice in one term.
         Some(entry) if seen.own_address == OwnAddress::Mine => {
             step(Action::RemoveEntry(entry.id), format!("and still lists {entry}, whose data is gone"))
@@ -64,6 +67,20 @@ pub fn running_cluster(seen: &Observation) -> Plan {
                 step(Action::AddLearner, format!("and does not list this member{}", absent(seen, members, *cluster_id)))
             }
         },
+    }
+}
+
+/// etcd takes its id from the first member that answers, and would take a removed one from a stale list.
+fn join(seen: &Observation, members: &[Member], entry: &Member, reason: String) -> Plan {
+    let misleads = |(peer, view): &(&Peer, &View)| {
+        members.iter().any(|member| member.is_at(&peer.urls))
+            && view.members.iter().any(|member| member.is_at(&entry.peer_urls) && member.id != entry.id)
+    };
+    match seen.views().find(misleads) {
+        Some((peer, _)) => {
+            Plan::wait(format!("{} still lists this member's old id. Let it catch up, or stop it", peer.name))
+        }
+        None => Plan::new(Mode::Existing, Action::Join(members.to_vec()), reason),
     }
 }
 

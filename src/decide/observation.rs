@@ -131,6 +131,8 @@ pub struct Reset {
     pub chosen: Option<Offer>,
     /// A cluster to stop although it has quorum.
     pub replaces: Option<u64>,
+    /// Its member has backed a founder, so all had stopped. Whatever runs now came after it.
+    pub is_agreed: bool,
 }
 
 /// One etcd's own member list. It may be stale, and does not show quorum.

@@ -30,7 +30,8 @@ pub enum Action {
     SetAside,
     /// Set the data aside for a recovery, which it may be the source of. It never runs again.
     Fence,
-    /// Back the founder that has this nonce, before asking any peer again.
+    /// Back the founder that has this nonce, before asking any peer again. A reset here is then
+    /// agreed, and no longer gives up on a member that has just answered.
     Back(String),
     Found(Box<Founding>),
     RemoveEntry(u64),
@@ -65,6 +66,8 @@ impl Action {
 }
 
 impl Mode {
+    pub const ALL: [Self; 5] = [Self::New, Self::Existing, Self::JoinBySelf, Self::DisasterRecovery, Self::Wait];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::New => "new",

@@ -1,5 +1,6 @@
 //! From etcd's launch until its client port opens, which takes a quorum.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use tracing::warn;
@@ -25,6 +26,15 @@ pub async fn wal_in_place(run: &Run) -> Identity {
         }
         pace.pause().await;
     }
+}
+
+/// From its first answer on, an etcd that does not respond is not live.
+pub async fn note_loading(run: &Run) -> Infallible {
+    let pace = Pace::default();
+    while run.etcd.view().await.is_err() {
+        pace.pause().await;
+    }
+    std::future::pending().await
 }
 
 /// Until it opens, etcd accepts a call and holds it, so the answer is the event.

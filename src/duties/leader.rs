@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use tracing::{info, warn};
 
-use super::Run;
-use crate::cluster::{Api, Asker, Failure};
+use super::{FORMING_URL, Run};
+use crate::cluster::{Asker, Failure};
 use crate::decide::steer::{Change, Oversight, Progress, steer};
 use crate::decide::{Identity, Member, voters};
 use crate::logging::Repeats;
@@ -26,17 +26,18 @@ const FORMING_PATIENCE: Duration = Duration::from_secs(20);
 pub async fn watch(run: &Run, identity: Identity) -> &'static str {
     let (node, is_forming) = (&run.node, run.is_forming);
     let mut is_founding = !run.founding.is_empty();
-    let mut port = node.dialer.own_peer_port();
-    let mut leader = Leader { run, identity, api: None, learners: HashMap::new(), last_progress: Instant::now() };
+
+    let mut leader = Leader { run, identity, learners: HashMap::new(), last_progress: Instant::now() };
     let (mut pace, mut log) = (Pace::up_to(IDLE_LOOK), Repeats::default());
     let (mut members, mut roster_due) = (Vec::new(), Instant::now() + ROSTER_LOOK);
     loop {
         if let Some(view) =
-            port.view().await.ok().filter(|view| view.cluster_id == identity.cluster_id && view.members != members)
+            run.etcd.view().await.ok().filter(|view| view.cluster_id == identity.cluster_id && view.members != members)
         {
             warn_if_outgrown(&node.settings, &members, &view.members);
             (members, leader.last_progress) = (view.members, Instant::now());
             pace.reset();
+            node.vitals.members_changed.notify_one();
         }
         if is_founding && let Some(why) = end_of_forming(run, &members, leader.last_progress).await {
             match node.volume.update_journal(|journal| (journal.founding, journal.is_founder) = Default::default()) {
@@ -60,7 +61,7 @@ pub async fn watch(run: &Run, identity: Identity) -> &'static str {
                 }
                 Err(failure) if failure.says("ETCD_ROOT_PASSWORD") => tokio::time::sleep(AFTER_BAD_PASSWORD).await,
                 Err(Failure::Refused(why)) => log.warn(format!("Waiting: {why}")),
-                Err(_) => leader.api = None,
+                Err(_) => {}
             }
         }
         pace.pause().await;
@@ -69,7 +70,9 @@ pub async fn watch(run: &Run, identity: Identity) -> &'static str {
 
 async fn end_of_forming(run: &Run, members: &[Member], last_progress: Instant) -> Option<&'static str> {
     let votes = |name: &String| voters(members).any(|voter| voter.name == *name);
-    if run.founding.iter().all(votes) {
+    let is_hiding = |member: &Member| member.client_urls.iter().any(|url| url == FORMING_URL);
+    // The founder still has to restart, and a write that meets that can time out.
+    if run.founding.iter().all(votes) && (run.is_forming || !members.iter().any(is_hiding)) {
         Some("every founding member votes, so it opens to clients")
     } else {
         // Without quorum the founding is not over: it may have to be recovered.
@@ -82,7 +85,7 @@ async fn end_of_forming(run: &Run, members: &[Member], last_progress: Instant) -
 struct Leader<'a> {
     run: &'a Run,
     identity: Identity,
-    api: Option<Api>,
+
     learners: HashMap<u64, Watched>,
     last_progress: Instant,
 }
@@ -91,17 +94,17 @@ struct Watched {
     last_heard: Instant,
     /// The leader's applied index at the last look. Under writes, nobody ever has the current one.
     goal: u64,
+    /// As of its last answer on its client port.
+    applied: Option<u64>,
 }
 
 impl Leader<'_> {
     /// Makes at most one change, and says whether it did.
     async fn lead(&mut self, ask_roster: bool) -> Result<bool, Failure> {
-        let api = match &self.api {
-            Some(api) => api.clone(),
-            None => self.api.insert(self.run.api().await?).clone(),
-        };
-        let status = api.status().await?;
+        let (api, status) = self.run.etcd.call(async |api| Ok((api.clone(), api.status().await?))).await?;
+        let lags = &self.run.node.vitals.learner_lag;
         if status.leader() != self.identity.member_id {
+            lags.take();
             self.learners.clear();
             return Ok(false);
         }
@@ -116,13 +119,20 @@ impl Leader<'_> {
         for learner in seen.members.iter().filter(|member| member.learner) {
             seen.learners.push((learner.id, self.progress(learner, status.raft_applied_index()).await));
         }
+        let lag_of = |member: &Member| {
+            Some((
+                Listed::from(member).name,
+                status.raft_applied_index().saturating_sub(self.learners.get(&member.id)?.applied.unwrap_or(0)),
+            ))
+        };
+        lags.replace(seen.members.iter().filter(|member| member.learner).filter_map(lag_of).collect());
         if ask_roster && seen.learners.is_empty() {
             let known = seen.members.iter().map(Listed::from).collect();
             let peers = self.run.node.dialer.survey(known, &Asker::default()).await;
             seen.rooms = peers.iter().filter_map(|peer| peer.answer.room().cloned()).collect();
         }
         if seen.is_being_replaced() {
-            self.run.alert.notify_one();
+            self.run.node.vitals.reset_seen.notify_one();
         }
         let Some((change, why)) = steer(&seen) else { return Ok(false) };
         let changed = match &change {
@@ -144,10 +154,14 @@ impl Leader<'_> {
     /// etcd itself would promote a learner that has stopped, or is a tenth of the log behind.
     async fn progress(&mut self, learner: &Member, applied: u64) -> Progress {
         let node = &self.run.node;
-        let watched = self.learners.entry(learner.id).or_insert(Watched { last_heard: Instant::now(), goal: applied });
+        let watched = self.learners.entry(learner.id).or_insert(Watched {
+            last_heard: Instant::now(),
+            goal: applied,
+            applied: None,
+        });
         let goal = std::mem::replace(&mut watched.goal, applied);
         let has_caught_up = match node.dialer.status_of(learner).await {
-            Ok((_, status)) => Some(status.raft_applied_index() >= goal),
+            Ok((_, status)) => Some(*watched.applied.insert(status.raft_applied_index()) >= goal),
             Err(failure) => node.dialer.view_of(learner, self.identity.cluster_id).await.map(|view| {
                 // With its client port out of our reach, the newest entry that we can see it
                 // apply is its own announcement.

@@ -1,8 +1,9 @@
 //! What runs beside etcd. No duty delays its start, and each waits out its own failures.
 
-mod alarms;
 mod authentication;
 mod boot;
+mod corruption;
+mod datastore;
 mod leader;
 mod own_entry;
 mod snapshots;
@@ -11,25 +12,27 @@ use std::cell::Cell;
 use std::future::pending;
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::time::Duration;
 
 use etcd_client::StatusResponse;
-use tokio::sync::Notify;
 
 use crate::cluster::{Api, Failure};
 use crate::decide::Identity;
 use crate::node::Node;
+use crate::vitals::Etcd;
 use crate::volume::{Repairs, Volume};
+
+/// A founder advertises this while it hides from clients.
+pub const FORMING_URL: &str = "unix://forming:0";
 
 /// One run of etcd, as its `Launch` set it up.
 pub struct Run {
     pub node: Rc<Node>,
-    pub socket_dir: Option<PathBuf>,
+    pub etcd: Rc<Etcd>,
     pub founding: Vec<String>,
     pub is_forming: bool,
     pub before: Before,
     pub had_voted: Rc<Cell<bool>>,
-    /// Rung when a peer's reset asks this cluster to stop.
-    pub alert: Rc<Notify>,
 }
 
 /// The volume just before the launch, to tell what etcd has done to it since.
@@ -52,24 +55,24 @@ impl Before {
 
 impl Run {
     async fn api(&self) -> Result<Api, Failure> {
-        self.node.dialer.own_api(self.socket_dir.as_deref()).await
+        self.etcd.api().await
     }
 
     /// etcd panics on a Status call once it has applied its own removal.
-    async fn status(&self, api: &Api, identity: Identity) -> Result<StatusResponse, Failure> {
-        match self
-            .node
-            .dialer
-            .own_peer_port()
-            .view()
-            .await?
-            .members
-            .iter()
-            .any(|member| member.id == identity.member_id)
-        {
-            true => api.status().await,
+    async fn status(&self, identity: Identity) -> Result<(Api, StatusResponse), Failure> {
+        match self.etcd.view().await?.members.iter().any(|member| member.id == identity.member_id) {
+            true => self.etcd.call(async |api| Ok((api.clone(), api.status().await?))).await,
             false => Err(Failure::Unreachable("this member was removed".to_owned())),
         }
+    }
+}
+
+/// Once the start's errands are done, and then after whatever else came up.
+async fn shed_memory() {
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    loop {
+        crate::process::memory::shed();
+        tokio::time::sleep(Duration::from_secs(600)).await;
     }
 }
 
@@ -77,10 +80,11 @@ impl Run {
 pub async fn until_restart(run: Run) -> &'static str {
     let identity = boot::wal_in_place(&run).await;
     tokio::select! {
-            () = boot::client_port_open(&run) => {}
-            why = boot::stalled_by_snapshot(&run) => return why,
-            why = boot::log_was_cut(&run) => return why,
-    }
+                () = boot::client_port_open(&run) => {}
+                why = boot::stalled_by_snapshot(&run) => return why,
+                why = boot::log_was_cut(&run) => return why,
+    never = boot::note_loading(&run) => match never {},
+        }
     if let Some(why) = boot::judge_repairs(&run) {
         return why;
     }
@@ -93,13 +97,14 @@ pub async fn until_restart(run: Run) -> &'static str {
             tokio::join!(
                 own_entry::update_peer_urls(&run, identity),
                 authentication::ensure(&run),
+                shed_memory(),
                 snapshots::mark_store(&run),
                 snapshots::keep_schedule(&run, identity),
             );
             pending().await
         };
         tokio::select! {
-            why = alarms::watch(&run, identity) => why,
+            why = datastore::watch(&run, identity) => why,
             never = errands => never,
         }
     };

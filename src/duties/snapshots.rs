@@ -49,7 +49,11 @@ pub async fn keep_schedule(run: &Run, identity: Identity) {
         let slot = clock::now() / length;
         if done != Some(slot) {
             match take(run, identity, slot * length..(slot + 1).saturating_mul(length)).await {
-                Ok(is_done) => done = is_done.then_some(slot),
+                Ok(true) => {
+                    done = Some(slot);
+                    crate::process::memory::shed();
+                }
+                Ok(false) => {}
                 Err(error) => log.warn(format!("The scheduled snapshot failed: {error:#}")),
             }
         }
@@ -60,8 +64,8 @@ pub async fn keep_schedule(run: &Run, identity: Identity) {
 
 /// `false` on a member that does not lead.
 async fn take(run: &Run, identity: Identity, slot: std::ops::Range<i64>) -> Result<bool> {
-    let (node, api) = (&run.node, run.api().await?);
-    if run.status(&api, identity).await?.leader() != identity.member_id {
+    let (node, (api, status)) = (&run.node, run.status(identity).await?);
+    if status.leader() != identity.member_id {
         return Ok(false);
     }
     let store = &node.settings.own.snapshots.store;

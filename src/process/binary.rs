@@ -64,7 +64,7 @@ impl Binary {
         for (name, _) in env::vars_os() {
             let text = name.to_string_lossy();
             let is_ours = ["ETCD_", "ETCDCTL_", "ETCDUTL_", "AWS_"].iter().any(|prefix| text.starts_with(prefix));
-            if (is_ours && text != PASSED_TO_ETCD) || text == "NOTIFY_SOCKET" {
+            if is_ours && text != PASSED_TO_ETCD {
                 command.env_remove(&name);
             }
         }

@@ -61,6 +61,8 @@ impl Children {
     /// The child gets a process group of its own, so that a terminal's signal reaches it once.
     pub fn spawn(&self, command: &mut Command) -> io::Result<Child> {
         command.process_group(0);
+        // Only the init speaks to systemd.
+        command.env_remove("NOTIFY_SOCKET").env_remove("WATCHDOG_USEC").env_remove("WATCHDOG_PID");
         // SAFETY: the closure makes one prctl call, which is async-signal-safe and allocates nothing.
         unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGKILL)?)) };
         let mut living = self.living();

@@ -3,6 +3,7 @@
 mod binary;
 mod children;
 mod foreground;
+pub mod memory;
 pub mod privileges;
 mod relay;
 mod signals;

@@ -15,6 +15,7 @@ pub fn member(settings: &Settings, report: &mut Report) {
     tls(settings, Side::Client, report);
     tls(settings, Side::Peer, report);
     peers(settings, report);
+    own_port(settings, report);
     let options = &settings.options;
     if settings.name.contains(['=', ',']) {
         report.error(options.subject("name"), "etcd's member list cannot hold a name with '=' or ','; choose another");
@@ -63,6 +64,18 @@ pub fn first_start(settings: &Settings, report: &mut Report) {
     if let Some(url) = listed.urls.iter().find(|url| !settings.peer_urls.iter().any(|own| may_match(own, url))) {
         let advertised = options.subject("initial-advertise-peer-urls");
         report.error(list, format!("gives this member {url}, but {advertised}; make them equal"));
+    }
+}
+
+fn own_port(settings: &Settings, report: &mut Report) {
+    let Some(own) = &settings.own.upkeep.http else { return };
+    let is_everywhere = |url: &Url| url.ip().is_some_and(|ip| ip.is_unspecified());
+    let clashes =
+        |url: &Url| url.port == own.port && (url.host == own.host || is_everywhere(url) || is_everywhere(own));
+    let listeners = ["listen-client-urls", "listen-client-http-urls", "listen-peer-urls", "listen-metrics-urls"];
+    if let Some(option) = listeners.into_iter().find(|option| settings.options.urls(option).iter().any(clashes)) {
+        let problem = format!("{} has that port; choose another", settings.options.origin(option));
+        report.error(format!("ETCD_INIT_HTTP_ADDRESS={:?}", own.authority()), problem);
     }
 }
 

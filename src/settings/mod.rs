@@ -17,6 +17,7 @@ pub mod table;
 #[cfg(test)]
 mod tests;
 mod typed;
+pub mod upkeep;
 pub mod url;
 pub mod value;
 mod vars;

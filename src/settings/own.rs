@@ -10,6 +10,7 @@ use super::report::Report;
 use super::s3::S3;
 use super::snapshots::Snapshots;
 use super::typed::Typed;
+use super::upkeep::Upkeep;
 use super::value;
 use super::vars::Vars;
 
@@ -39,7 +40,13 @@ pub const VARIABLES: &[&str] = &[
     "ETCD_DISABLE_PRESTOP",
     "ETCD_DISASTER_RECOVERY",
     "ETCD_EXTRA_AUTH_FLAGS",
+    "ETCD_INIT_CONDITIONS",
+    "ETCD_INIT_CONDITION_INTERVAL",
+    "ETCD_INIT_DEFRAG_THRESHOLD",
     "ETCD_INIT_ETCD_BIN",
+    "ETCD_INIT_HTTP_ADDRESS",
+    "ETCD_INIT_KUBE_CREDENTIALS_DIR",
+    "ETCD_INIT_KUBE_URL",
     "ETCD_INIT_LEARNER_TIMEOUT",
     "ETCD_INIT_LOG_FORMAT",
     "ETCD_INIT_PAUSE",
@@ -62,6 +69,8 @@ pub const VARIABLES: &[&str] = &[
     "ETCD_SNAPSHOTS_DIR",
     "ETCD_SNAPSHOT_HISTORY_LIMIT",
     "ETCD_START_FROM_SNAPSHOT",
+    "KUBERNETES_SERVICE_HOST",
+    "KUBERNETES_SERVICE_PORT",
     "MY_STS_NAME",
 ];
 
@@ -93,6 +102,7 @@ pub struct Own {
     pub snapshots: Snapshots,
     /// Or what is wrong with its variables.
     pub s3: Result<S3, Vec<String>>,
+    pub upkeep: Upkeep,
     pub on_kubernetes: bool,
     pub cluster_domain: Option<String>,
     pub stateful_set: Option<String>,
@@ -153,6 +163,7 @@ impl Own {
             recovery: typed.switch("ETCD_DISASTER_RECOVERY"),
             snapshots,
             s3,
+            upkeep: Upkeep::read(&mut typed),
             on_kubernetes: typed.switch("ETCD_ON_K8S"),
             cluster_domain: texts.etcd_cluster_domain,
             stateful_set: texts.my_sts_name,

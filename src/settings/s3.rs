@@ -42,7 +42,8 @@ impl S3 {
     pub(super) fn read(typed: &mut Typed) -> Result<Self, Vec<String>> {
         let mut report = super::Report::default();
         let typed = &mut Typed { vars: typed.vars, report: &mut report };
-        let endpoint = typed.get("AWS_ENDPOINT_URL_S3", server).or_else(|| typed.get("AWS_ENDPOINT_URL", server));
+        let endpoint =
+            typed.get("AWS_ENDPOINT_URL_S3", value::server).or_else(|| typed.get("AWS_ENDPOINT_URL", value::server));
         let readable = |path: &str| match std::fs::File::open(path) {
             Ok(_) => Ok(PathBuf::from(path)),
             Err(error) => Err(format!("cannot read the file: {error}; mount it readable for this user")),
@@ -64,7 +65,7 @@ fn credentials(typed: &mut Typed) -> Option<Credentials> {
     let keys = typed.text("AWS_ACCESS_KEY_ID").zip(typed.text("AWS_SECRET_ACCESS_KEY")).map(|(id, secret)| {
         Credentials::Keys { id, secret: Password(secret), token: typed.text("AWS_SESSION_TOKEN").map(Password) }
     });
-    let endpoint = typed.get("AWS_ENDPOINT_URL_STS", server);
+    let endpoint = typed.get("AWS_ENDPOINT_URL_STS", value::server);
     let web = typed.text("AWS_ROLE_ARN").zip(typed.text("AWS_WEB_IDENTITY_TOKEN_FILE")).map(|(role, token_file)| {
         Credentials::WebIdentity { role, token_file, session: typed.text("AWS_ROLE_SESSION_NAME"), endpoint }
     });
@@ -89,16 +90,4 @@ fn credentials(typed: &mut Typed) -> Option<Credentials> {
         );
     }
     found
-}
-
-/// A bare host means https.
-fn server(text: &str) -> Result<String, String> {
-    let text = text.trim_end_matches('/');
-    let url = if text.contains("://") { text.to_owned() } else { format!("https://{text}") };
-    match url.parse::<http::Uri>() {
-        Ok(uri) if matches!(uri.scheme_str(), Some("http" | "https")) && !url.contains('@') => {
-            Ok(uri.to_string().trim_end_matches('/').to_owned())
-        }
-        _ => Err("not a server's address; write it like https://s3.example.com:9000".to_owned()),
-    }
 }

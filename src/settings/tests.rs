@@ -220,3 +220,55 @@ fn the_manual_lists_every_variable_of_the_init() {
     let missing: Vec<_> = own::VARIABLES.iter().filter(|name| !manual.contains(&format!("| `{name}` |"))).collect();
     assert!(missing.is_empty(), "{missing:?}");
 }
+
+#[test]
+fn snapshot_and_upkeep_settings_take_ordinary_spellings() {
+    let keys = [("AWS_ENDPOINT_URL", "minio.test:9000/"), ("AWS_ACCESS_KEY_ID", "a"), ("AWS_SECRET_ACCESS_KEY", "b")];
+    let own = |name, value| {
+        let (settings, report) = load(&[&keys[..], &[(name, value)]].concat(), &[]);
+        assert_eq!(report.errors, [""; 0]);
+        settings.own
+    };
+    for text in ["s3://bucket/a/b", " S3://bucket/a/b/ ", "s3://bucket//a/b"] {
+        let own = own("ETCD_SNAPSHOTS_DIR", text);
+        assert_eq!(own.snapshots.store.to_string(), "s3://bucket/a/b");
+        assert_eq!(own.s3.unwrap().endpoint.as_deref(), Some("https://minio.test:9000"));
+    }
+    for (text, seconds) in [("1d", Some(86_400)), ("1h30m", Some(5400)), ("90", Some(90)), ("0", None), ("off", None)] {
+        assert_eq!(
+            own("ETCD_INIT_SNAPSHOT_INTERVAL", text).snapshots.interval.map(|interval| interval.as_secs()),
+            seconds
+        );
+    }
+    for text in ["2381", ":2381", "0.0.0.0:2381", "http://0.0.0.0:2381/"] {
+        assert_eq!(own("ETCD_INIT_HTTP_ADDRESS", text).upkeep.http.unwrap().authority(), "0.0.0.0:2381");
+    }
+    for (text, percent) in [("30%", Some(30)), ("30", Some(30)), ("0%", None), ("no", None)] {
+        assert_eq!(own("ETCD_INIT_DEFRAG_THRESHOLD", text).upkeep.defrag_threshold, percent);
+    }
+    let identity = age::x25519::Identity::generate();
+    let text = format!("# created today\r\n{}\r\n", age::secrecy::ExposeSecret::expose_secret(&identity.to_string()));
+    assert_eq!(own("ETCD_INIT_SNAPSHOT_IDENTITY", &text).snapshots.keys.recipients.len(), 1);
+}
+
+#[test]
+fn bad_snapshot_and_upkeep_settings_are_named_and_no_key_is_shown() {
+    for (name, value, words) in [
+        ("ETCD_SNAPSHOTS_DIR", "s3://bucket", "S3 needs credentials"),
+        ("ETCD_SNAPSHOTS_DIR", "https://host/bucket", "AWS_ENDPOINT_URL"),
+        ("ETCD_SNAPSHOT_HISTORY_LIMIT", "-1", "ETCD_SNAPSHOT_HISTORY_LIMIT"),
+        ("ETCD_INIT_SNAPSHOT_INTERVAL", "0 * * * *", "like 30m"),
+        ("ETCD_INIT_SNAPSHOT_COMPRESSION", "gzip", "none, zstd"),
+        ("ETCD_INIT_SNAPSHOT_IDENTITY", "AGE-SECRET-KEY-1MISTYPED", "age-keygen"),
+        ("ETCD_INIT_SNAPSHOT_RECIPIENTS", "AGE-SECRET-KEY-1MISTYPED", "age1"),
+        ("ETCD_INIT_CONDITIONS", "pods", "ETCD_INIT_KUBE_URL"),
+        ("ETCD_INIT_HTTP_ADDRESS", "https://0.0.0.0:2381", "plain HTTP"),
+        ("ETCD_INIT_HTTP_ADDRESS", "2379", "ETCD_LISTEN_CLIENT_URLS has that port"),
+        ("ETCD_INIT_DEFRAG_THRESHOLD", "0.3", "1% to 99%"),
+    ] {
+        let (settings, mut report) = load(&[(name, value)], &[]);
+        checks::member(&settings, &mut report);
+        let [error] = report.errors.as_slice() else { panic!("{name}: {:?}", report.errors) };
+        assert!(error.contains(words) && !error.contains("MISTYPED"), "{error}");
+    }
+}

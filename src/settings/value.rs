@@ -193,3 +193,15 @@ pub fn join_gates(gates: impl IntoIterator<Item = (String, bool)>) -> String {
     let pairs: Vec<_> = gates.into_iter().map(|(name, on)| format!("{name}={on}")).collect();
     pairs.join(",")
 }
+
+/// A bare host means https.
+pub fn server(text: &str) -> Result<String, String> {
+    let text = text.trim_end_matches('/');
+    let url = if text.contains("://") { text.to_owned() } else { format!("https://{text}") };
+    match url.parse::<http::Uri>() {
+        Ok(uri) if matches!(uri.scheme_str(), Some("http" | "https")) && !url.contains('@') => {
+            Ok(uri.to_string().trim_end_matches('/').to_owned())
+        }
+        _ => Err("not a server's address; write it like https://example.com:9000".to_owned()),
+    }
+}

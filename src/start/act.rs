@@ -57,7 +57,7 @@ pub async fn take(node: &Node, action: &Action, observer: &mut Observer<'_>, clu
             observer.ending = None;
             node.dialer.forget_token();
         }
-        Action::Back(nonce) => observer.back(nonce),
+        Action::Back(nonce) => observer.back(nonce)?,
         Action::RemoveEntry(id) => cluster()?.remove(*id).await?,
         Action::AddLearner => cluster()?.add_learner(&node.peer_urls()).await?,
     }

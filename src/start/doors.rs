@@ -2,7 +2,8 @@
 
 use tracing::info;
 
-use crate::cluster::room::{Listeners, Notice, WaitingRoom};
+use crate::cluster::Listeners;
+use crate::cluster::room::{Notice, WaitingRoom};
 
 use crate::logging::Repeats;
 use crate::node::Node;

@@ -44,7 +44,8 @@ pub(super) async fn prepare(node: &Node, founding: &Founding, held: Option<&Held
     let password = password.filter(|_| !is_secured());
     let set_up = async |api: &Api| {
         if let Some(past) = &founding.succeeds {
-            api.record(&Lineage::after(past)).await?;
+            let source = held.map(|held| Db::new(held.file.try_clone()?)).transpose()?;
+            api.record(&Lineage::after(past, source.as_ref())).await?;
         }
         if let Some(password) = password {
             info!("Turning authentication on before any port opens");

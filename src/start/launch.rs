@@ -7,9 +7,9 @@ use tempfile::TempDir;
 use tracing::{info, warn};
 
 use super::private::{self, SocketDir};
-use crate::cluster::SOCKET;
-use crate::cluster::room::Listeners;
+use crate::cluster::{Listeners, SOCKET};
 use crate::decide::Member;
+use crate::duties::FORMING_URL;
 use crate::node::Node;
 use crate::process::{Binary, Child, Relay};
 use crate::settings::{self, EtcdConfig, Options, Report, roster};
@@ -86,6 +86,9 @@ impl Launch {
             // etcd's check would hold each joiner for 5 s. Learners cannot cost quorum, and no
             // client sees this etcd, which restarts with the user's setting.
             options.set("strict-reconfig-check", false);
+            // The joiners see this in the member list, and are not ready until it is gone.
+            let advertised = options.text("advertise-client-urls").unwrap_or_default();
+            options.set("advertise-client-urls", format!("{advertised},{FORMING_URL}"));
             options.remove("listen-client-http-urls");
             probes = node.dialer.answer_probes(&["listen-client-urls", "listen-client-http-urls"]).ok();
         }

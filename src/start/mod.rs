@@ -59,6 +59,7 @@ pub async fn next_launch(node: &Node, claim: &mut Option<Claim>, ending: Option<
             }
         }
 
+        node.vitals.plan.replace((plan.mode, plan.reason.clone()));
         narrator.begins(&plan);
         let error = match act::take(node, &plan.action, &mut observer, cluster).await {
             Ok(Outcome::Exit) => return Ok(None),

@@ -52,8 +52,10 @@ impl<'a> Observer<'a> {
         Self { is_dry_run: true, request, ..Self::new(node, None) }
     }
 
-    pub fn back(&mut self, nonce: &str) {
+    pub fn back(&mut self, nonce: &str) -> Result<()> {
+        self.node.volume.agree_reset(&self.agreed.0)?;
         self.backing = Some(nonce.to_owned());
+        Ok(())
     }
 
     /// The others that this member agreed to found a cluster with, and whether as a recovery.
@@ -107,6 +109,7 @@ impl<'a> Observer<'a> {
             without: request.without.clone(),
             chosen: None,
             replaces: request.replaces,
+            is_agreed: request.agreed,
         };
         let mut me = Room {
             name: settings.name.clone(),

@@ -1,21 +1,21 @@
 //! Keeps observing while etcd runs. Without a leader it never ends by itself, whether most of its
 //! cluster is lost or a recovery has left it behind.
 
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::sync::Notify;
+
 use tokio::time::sleep;
 use tracing::{info, warn};
 
 use super::Observer;
-use crate::cluster::Api;
+
 use crate::decide::{Action, Contents, Plan, Quorum, while_running};
 use crate::logging::Repeats;
 use crate::node::Node;
 use crate::pace::Pace;
+use crate::vitals::Etcd;
 
 const LOOK: Duration = Duration::from_secs(1);
 /// Most restarts have a leader before this, and so ask no peer.
@@ -25,23 +25,20 @@ const QUIET: Duration = Duration::from_secs(3);
 
 pub struct Watch {
     pub node: Rc<Node>,
-    pub socket_dir: Option<PathBuf>,
-    /// Rung when a peer's reset asks this cluster to stop.
-    pub alert: Rc<Notify>,
+    pub etcd: Rc<Etcd>,
 }
 
 impl Watch {
     /// Ends with a step for which etcd must stop.
     pub async fn until_plan(self) -> Plan {
-        let mut api = None;
         loop {
             tokio::select! {
-                () = self.has_leader(&mut api) => {}
+                () = self.has_leader() => {}
                 plan = self.investigate() => return plan,
             }
-            let was_alerted = tokio::time::timeout(LOOK, self.alert.notified()).await.is_ok();
+            let was_alerted = tokio::time::timeout(LOOK, self.node.vitals.reset_seen.notified()).await.is_ok();
             if was_alerted || self.node.volume.has_reset_request() {
-                match self.look(api.as_ref()).await {
+                match self.look(true).await {
                     Ok(plan) if plan.action != Action::Wait => return plan,
                     Ok(_) => {}
                     Err(error) => warn!("{error:#}"),
@@ -50,19 +47,9 @@ impl Watch {
         }
     }
 
-    async fn has_leader(&self, api: &mut Option<Api>) {
+    async fn has_leader(&self) {
         let pace = Pace::default();
-        loop {
-            if api.is_none() {
-                *api = self.node.dialer.own_api(self.socket_dir.as_deref()).await.ok();
-            }
-            if let Some(open) = api {
-                match open.has_leader().await {
-                    Ok(true) => return,
-                    Ok(false) => {}
-                    Err(_) => *api = None,
-                }
-            }
+        while self.etcd.call(async |api| api.has_leader().await).await != Ok(true) {
             pace.pause().await;
         }
     }
@@ -71,7 +58,7 @@ impl Watch {
         sleep(SUSPICION).await;
         let (pace, mut log) = (Pace::default(), Repeats::default());
         loop {
-            let line = match self.look(None).await {
+            let line = match self.look(false).await {
                 Ok(plan) if plan.action != Action::Wait => return plan,
                 Ok(plan) => plan.reason,
                 Err(error) => format!("{error:#}"),
@@ -84,18 +71,15 @@ impl Watch {
         }
     }
 
-    /// `own` is this member's etcd, where it has a leader.
-    async fn look(&self, own: Option<&Api>) -> Result<Plan> {
+    async fn look(&self, has_leader: bool) -> Result<Plan> {
         let node = &self.node;
         let mut observer = Observer::new(node, None);
         let mut seen = observer.look_at_volume(false)?;
         // The db's list is older, and some versions never store a promotion there.
-        match (&mut seen.volume.contents, node.dialer.own_peer_port().view().await) {
+        match (&mut seen.volume.contents, self.etcd.view().await) {
             (Contents::Data(data), Ok(view)) => {
                 data.members.clone_from(&view.members);
-                if let Some(own) = own
-                    && own.read_through_quorum().await.is_ok()
-                {
+                if has_leader && self.etcd.call(async |api| api.read_through_quorum().await).await.is_ok() {
                     seen.quorum =
                         Ok(Quorum { cluster_id: view.cluster_id, members: view.members, ..Quorum::default() });
                 }
@@ -111,7 +95,7 @@ impl Watch {
         }
         let plan = while_running(&seen);
         if plan.action == Action::Wait
-            && own.is_some()
+            && has_leader
             && seen.quorum.is_ok()
             && seen.me.reset.is_some()
             && !seen.policy.paused

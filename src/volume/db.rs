@@ -18,10 +18,13 @@ const MAX_OLD_IDS: usize = 512;
 
 /// What a recovered cluster knows of those before it.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Lineage {
     pub version: u32,
     pub generation: u32,
     pub ancestors: Vec<u64>,
+    /// The names in its source, whose Pods or Nodes may still be marked as voters.
+    pub former_members: Vec<String>,
 }
 
 #[derive(Message)]
@@ -86,6 +89,11 @@ impl Db {
         Ok(revisions.into_iter().flatten().filter_map(leading_number).fold(1, u64::max))
     }
 
+    /// The revision of the last compaction that has finished.
+    pub fn compacted_at(&self) -> io::Result<Option<u64>> {
+        Ok(self.0.get("meta", "finishedCompactRev")?.and_then(leading_number))
+    }
+
     pub fn has_authentication(&self) -> io::Result<bool> {
         Ok(self.0.get("auth", "authEnabled")?.is_some_and(|value| value == [1]))
     }
@@ -116,9 +124,10 @@ impl Db {
 }
 
 impl Lineage {
-    pub fn after(past: &History) -> Self {
+    pub fn after(past: &History, source: Option<&Db>) -> Self {
         let ancestors = past.ids.iter().copied().take(4 * MAX_OLD_IDS).collect();
-        Self { version: 1, generation: past.generation.saturating_add(1), ancestors }
+        let names = source.into_iter().flat_map(Db::members).map(|member| member.name).filter(|name| !name.is_empty());
+        Self { version: 1, generation: past.generation.saturating_add(1), ancestors, former_members: names.collect() }
     }
 }
 

@@ -140,7 +140,10 @@ mod tests {
                 JOURNAL,
                 r#"{"version":1,"founding":["b"],"is_founder":true,"rejoining":true,"recovering":true,"forced":true,"later":0}"#,
             ),
-            ("reset.json", r#"{"version":1,"without":["c"],"source":{"kind":"data"},"replaces":1,"member_id":2}"#),
+            (
+                "reset.json",
+                r#"{"version":1,"without":["c"],"source":{"kind":"data"},"replaces":1,"member_id":2,"agreed":true}"#,
+            ),
             (BINARY, r#"{"version":1,"fingerprint":"f","etcd":"3.5.30"}"#),
         ] {
             std::fs::write(volume.state_file(name), text).unwrap();
@@ -153,6 +156,7 @@ mod tests {
             source: ResetSource::Data,
             replaces: Some(1),
             member_id: Some(2),
+            agreed: true,
         };
         assert_eq!(volume.reset_request().unwrap(), Some(reset));
         assert_eq!((volume.known_version("f"), volume.known_version("g")), (Some(Version::new(5, 30)), None));

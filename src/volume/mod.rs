@@ -168,7 +168,11 @@ impl Volume {
     pub fn space_missing(&self) -> u64 {
         let wal = if self.separate_wal.is_none() { 2 * WAL_FILE_BYTES } else { 0 };
         let needed = wal + self.db_path().metadata().map_or(0, |db| db.len());
-        needed.saturating_sub(free_bytes(&self.data_dir))
+        self.room_missing_for(needed)
+    }
+
+    pub fn room_missing_for(&self, bytes: u64) -> u64 {
+        bytes.saturating_sub(free_bytes(&self.data_dir))
     }
 
     pub fn is_full(&self) -> bool {

@@ -23,6 +23,8 @@ pub struct ResetRequest {
     pub replaces: Option<u64>,
     /// Whose data the volume held. Any other data came later, and so ends the request.
     pub member_id: Option<u64>,
+    /// The roster had stopped, and this member backed a founder.
+    pub agreed: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -68,6 +70,14 @@ impl Volume {
             copied.map_err(|error| access::explain(&self.reset_file(), &error))?;
         }
         self.write_state(REQUEST, request)
+    }
+
+    /// A member that has answered may go on to found, and its silence must then count again.
+    pub fn agree_reset(&self, answering: &[String]) -> Result<()> {
+        let Some(before) = self.reset_request()? else { return Ok(()) };
+        let mut request = ResetRequest { agreed: true, replaces: None, ..before.clone() };
+        request.without.retain(|name| !answering.contains(name));
+        if request == before { Ok(()) } else { self.write_state(REQUEST, request) }
     }
 
     pub fn clear_reset_request(&self) -> Result<()> {

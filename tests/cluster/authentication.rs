@@ -131,7 +131,7 @@ fn a_wrong_or_missing_password_is_reported_and_the_member_serves(version: &str) 
             .start();
         cluster[1].logs(&["ERROR", report]);
         cluster.settles(0..2);
-        until("it is ready", || cluster[1].run(&["health", "ready"]).code == 0);
+        cluster[1].becomes_ready();
         cluster[1].run(&["status"]).fails_saying(&[report]);
     }
     cluster[0].stop(SIGKILL);

@@ -80,7 +80,7 @@ fn a_follower_on_an_older_copy_of_its_volume_is_replaced(version: &str) {
     // A new leader would not know how far the follower had got.
     cluster.set("ETCD_ELECTION_TIMEOUT", "2000").form(3);
     let (follower, saved, writer) = ((cluster.leader(3) + 1) % 3, cluster.path("saved"), cluster.writer());
-    until("it is ready", || cluster[follower].run(&["health", "ready"]).code == 0);
+    cluster[follower].becomes_ready();
     cluster[follower].stop(SIGTERM);
     copy_tree(&cluster[follower].data_dir(), &saved);
     cluster[follower].start();

@@ -76,7 +76,7 @@ fn the_founder_ends_with_the_users_settings() {
     cluster.form(3);
     let config = std::fs::read_to_string(cluster[0].home.join("etcd.yaml")).unwrap();
     assert!(!config.contains("strict-reconfig-check") && !config.contains("unix://"), "{config}");
-    (0..3).for_each(|index| until("it is ready", || cluster[index].run(&["health", "ready"]).code == 0));
+    (0..3).for_each(|index| cluster[index].becomes_ready());
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn nobody_is_ready_until_all_vote_or_a_joiner_is_given_up_on() {
     (0..2).for_each(|index| drop(cluster[index].run(&["health", "ready"]).fails_saying(&["being founded"])));
     cluster[0].logs(&["a founding member has not joined"]);
     cluster.put(0, "key", "value");
-    (0..2).for_each(|index| until("it is ready", || cluster[index].run(&["health", "ready"]).code == 0));
+    (0..2).for_each(|index| cluster[index].becomes_ready());
 }
 
 #[test]

@@ -152,8 +152,7 @@ fn members_whose_certificates_serve_only_servers_manage_without_them() {
 }
 
 fn all_vote_again_after_a_wipe(mut cluster: Cluster) {
-    let is_ready =
-        |cluster: &Cluster, index: usize| until("it is ready", || cluster[index].run(&["health", "ready"]).code == 0);
+    let is_ready = |cluster: &Cluster, index: usize| cluster[index].becomes_ready();
     cluster.start(0..3);
     (0..3).for_each(|index| is_ready(&cluster, index));
     is_ready(cluster.stop(2..3, SIGKILL).wipe(2..3).start(2..3), 2);

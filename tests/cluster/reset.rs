@@ -11,8 +11,7 @@ crate::plain_and_secure!(
 
 fn formed(size: usize, version: &str, security: Security) -> Cluster {
     let mut cluster = Cluster::new(size, version, security);
-    cluster.form(size);
-    (0..size).for_each(|index| until("it is ready", || cluster[index].run(&["health", "ready"]).code == 0));
+    cluster.form_until_ready(size);
     cluster
 }
 
@@ -49,7 +48,9 @@ fn a_survivor_goes_on_alone_once_a_person_has_typed_yes() {
     assert!(type_in("yes").succeeds().out.contains("there will be two"));
     cluster.settles(0..1);
     assert_eq!(cluster.get(0, "key").as_deref(), Some("value"));
-    cluster.start(1..3).settles(0..3);
+    // Together they would be a quorum of the old cluster, as the warning says.
+    cluster.start(1..2).settles(0..2);
+    cluster.start(2..3).settles(0..3);
     cluster.has_equal_hashes(3);
 }
 

@@ -66,7 +66,7 @@ fn a_wiped_member_replaces_its_entry(version: &str) {
 fn two_wiped_members_wait_while_the_third_is_silent_or_alone() {
     let mut cluster = Cluster::plain(3);
     cluster.form(3);
-    until("it is ready", || cluster[2].run(&["health", "ready"]).code == 0);
+    cluster[2].becomes_ready();
     cluster.stop(0..3, SIGKILL).wipe(0..2).start(0..2);
     cluster[0].logs(&["Waiting", "--without m-2`"]);
     cluster[2].start();

@@ -12,8 +12,7 @@ crate::plain_and_secure!(
 
 fn recovering(size: usize, version: &str, security: Security) -> Cluster {
     let mut cluster = Cluster::new(size, version, security);
-    cluster.set("ETCD_DISASTER_RECOVERY", "yes").form(size);
-    (0..size).for_each(|index| until("it is ready", || cluster[index].run(&["health", "ready"]).code == 0));
+    cluster.set("ETCD_DISASTER_RECOVERY", "yes").form_until_ready(size);
     cluster
 }
 
@@ -167,9 +166,8 @@ fn a_late_member_of_the_old_history_is_set_aside_and_joins(security: Security) {
     cluster.start(2..3).settles(0..3);
     cluster[2].logs(&["Setting the data aside", "was recovered from this member's"]);
     assert_eq!(cluster.get(2, "key").as_deref(), Some("in the snapshot"));
-    assert!(
-        places(&fs::read(cluster[2].set_aside()[0].join("member/snap/db")).unwrap(), "only in the old").count() > 0
-    );
+    let log = cluster[2].set_aside()[0].join("member/wal/0000000000000000-0000000000000000.wal");
+    assert!(places(&fs::read(log).unwrap(), "only in the old").count() > 0);
     cluster.has_equal_hashes(3);
 }
 

@@ -14,9 +14,7 @@ fn use_https(cluster: &mut Cluster) {
 }
 
 fn forms_and_replaces_a_member(mut cluster: Cluster) {
-    let all_are_ready = |cluster: &Cluster| {
-        (0..3).for_each(|index| until("it is ready", || cluster[index].run(&["health", "ready"]).code == 0))
-    };
+    let all_are_ready = |cluster: &Cluster| (0..3).for_each(|index| cluster[index].becomes_ready());
     all_are_ready(cluster.start(0..3));
     cluster[0].run(&["etcdctl", "put", "key", "value"]).succeeds();
     all_are_ready(cluster.stop(2..3, SIGKILL).wipe(2..3).start(2..3));

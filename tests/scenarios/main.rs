@@ -77,7 +77,12 @@ fn room(name: &str, words: &[&str]) -> Room {
             Some("unknown") => Offer::Unknown("data that is set aside cannot be read".into()),
             text => text.map_or(Offer::Nothing, |text| copy(format!("the data of {name}"), text)),
         },
-        reset: option(words, "reset").map(|name| Reset { without: vec![name.into()], chosen: None, replaces }),
+        reset: option(words, "reset").map(|name| Reset {
+            without: vec![name.into()],
+            chosen: None,
+            replaces,
+            is_agreed: false,
+        }),
         ..Room::default()
     }
 }

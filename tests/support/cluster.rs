@@ -222,6 +222,22 @@ impl Cluster {
         });
     }
 
+    /// As `form`, and then waits until the founding is over on each.
+    #[track_caller]
+    pub fn form_until_ready(&mut self, size: usize) -> BTreeMap<String, u64> {
+        let ids = self.form(size);
+        self.members[..size].iter().for_each(Member::becomes_ready);
+        ids
+    }
+
+    /// Gives each member the init's own port.
+    pub fn with_http(&mut self) -> &mut Self {
+        for member in &mut self.members {
+            member.set("ETCD_INIT_HTTP_ADDRESS", format!("{}:{HTTP_PORT}", member.address));
+        }
+        self
+    }
+
     /// Its index, among the first `size`.
     #[track_caller]
     pub fn leader(&self, size: usize) -> usize {

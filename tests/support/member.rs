@@ -100,6 +100,21 @@ impl Member {
         self.set("LD_PRELOAD", library).set("CUT_CALLS", calls).set("CUT_AT", step.to_string())
     }
 
+    #[track_caller]
+    pub fn becomes_ready(&self) {
+        eventually("it is ready", || {
+            Some(self.run(&["health", "ready"])).filter(|ran| ran.code != 0).map_or(Ok(()), |ran| Err(ran.err))
+        });
+    }
+
+    /// From the init's own port.
+    #[track_caller]
+    pub fn fetch(&self, route: &str) -> (u16, String) {
+        eventually("the init's port answers", || {
+            http(&format!("{}:{HTTP_PORT}", self.address), &format!("GET {route}"), "")
+        })
+    }
+
     pub fn has_exited(&mut self) -> bool {
         self.process.as_mut().expect("not started").try_wait().unwrap().is_some()
     }

@@ -3,6 +3,7 @@
 
 mod client;
 mod cluster;
+mod kubernetes;
 mod member;
 mod pki;
 mod proxy;
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 
 pub use client::{Access, Entry, Writer, block_on, http};
 pub use cluster::{CLIENT_PORT, Cluster, PASSWORD, PEER_PORT, Security};
+pub use kubernetes::ApiServer;
 pub use member::{Member, Ran, children_of};
 pub use nix::sys::signal::Signal::{self, SIGKILL, SIGTERM};
 pub use pki::Authority;
@@ -21,6 +23,7 @@ pub use proxy::Proxy;
 pub use s3::S3;
 
 pub const INIT: &str = env!("CARGO_BIN_EXE_etcd-init");
+pub const HTTP_PORT: u16 = 12381;
 pub const NEWEST: &str = "3.5.30";
 /// Every certificate also names `<member>.DOMAIN`.
 pub const DOMAIN: &str = "set.test";
@@ -62,6 +65,11 @@ pub fn eventually<T, E: Display>(what: &str, mut attempt: impl FnMut() -> Result
 #[track_caller]
 pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(()).ok_or("it does not hold"));
+}
+
+#[allow(deprecated, reason = "the only provider that is built")]
+fn install_crypto() {
+    let _already_installed = rustls::crypto::ring::default_provider().install_default();
 }
 
 pub fn copy_tree(from: &Path, to: &Path) {

@@ -74,8 +74,7 @@ impl S3 {
     }
 
     fn client(&self) -> AmazonS3 {
-        #[allow(deprecated, reason = "the only provider that is built")]
-        let _already_installed = rustls::crypto::ring::default_provider().install_default();
+        install_crypto();
         let options = ClientOptions::new()
             .with_allow_http(true)
             .with_no_system_certificates(true)

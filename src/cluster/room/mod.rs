@@ -1,6 +1,5 @@
 //! The waiting room: while etcd is not running, the init answers on its ports.
 
-mod listener;
 mod seal;
 pub(super) mod wire;
 
@@ -12,9 +11,8 @@ use http::{Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use tokio::sync::{Notify, watch};
 
-pub use self::listener::Listeners;
 pub use self::seal::Seal;
-use super::Dialer;
+use super::{Dialer, Listeners};
 use crate::decide::Room;
 use crate::settings::{Listed, Side};
 
@@ -53,8 +51,8 @@ impl Dialer {
         let (answer, current) = watch::channel(notice);
         let (dialer, news) = (self.clone(), Arc::<News>::default());
         let heard = news.clone();
-        let listeners = Listeners::open(&self.settings, Side::Peer, &["listen-peer-urls"], move |request| {
-            respond(request, dialer.clone(), current.clone(), heard.clone())
+        let listeners = Listeners::open(&self.settings, Side::Peer, &["listen-peer-urls"], async move |request| {
+            respond(request, &dialer, &current, &heard).await
         })?;
         Ok(WaitingRoom { listeners, answer, news })
     }
@@ -66,7 +64,7 @@ impl Dialer {
 
     /// Answers `/livez` on the listeners of `options`, so that HTTP probes spare a waiting member.
     pub fn answer_probes(&self, options: &[&str]) -> Result<Listeners> {
-        Listeners::open(&self.settings, Side::Client, options, |request| async move {
+        Listeners::open(&self.settings, Side::Client, options, async |request: Request<Incoming>| {
             match request.uri().path() {
                 "/livez" => Response::new("ok\n".to_owned()),
                 _ => unavailable(),
@@ -91,9 +89,9 @@ impl WaitingRoom {
 
 async fn respond(
     request: Request<Incoming>,
-    dialer: Dialer,
-    notice: watch::Receiver<Notice>,
-    news: Arc<News>,
+    dialer: &Dialer,
+    notice: &watch::Receiver<Notice>,
+    news: &News,
 ) -> Response<String> {
     if request.method() != Method::GET || request.uri().path() != wire::ROUTE {
         return unavailable();

@@ -85,6 +85,7 @@ struct WireReset {
     without: Vec<String>,
     chosen: Option<WireOffer>,
     replaces: Option<u64>,
+    agreed: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -111,10 +112,11 @@ impl Answer {
             recovery: room.recovery.into(),
             startup: room.startup.into(),
             past: room.past.into(),
-            reset: room.reset.map(|Reset { without, chosen, replaces }| WireReset {
+            reset: room.reset.map(|Reset { without, chosen, replaces, is_agreed }| WireReset {
                 without,
                 chosen: chosen.map(Into::into),
                 replaces,
+                agreed: is_agreed,
             }),
             members: members
                 .iter()
@@ -151,10 +153,11 @@ impl Answer {
             recovery: self.recovery.into(),
             startup: self.startup.into(),
             past: self.past.into(),
-            reset: self.reset.map(|WireReset { without, chosen, replaces }| Reset {
+            reset: self.reset.map(|WireReset { without, chosen, replaces, agreed }| Reset {
                 without,
                 chosen: chosen.map(Into::into),
                 replaces,
+                is_agreed: agreed,
             }),
         };
         (room, self.members.iter().map(|member| Listed::new(&member.name, &member.peer_urls)).collect())
@@ -216,7 +219,7 @@ mod tests {
     use super::*;
 
     /// Released. It must open for ever.
-    const FORMAT_1: &str = r#"{"version":1,"dialled":"http://a:2380","challenge":"c","name":"a","peer_urls":["http://a:2380"],"nonce":"n","state":"empty","backing":"m","earlier_cluster":null,"recovering":true,"own_data":{"kind":"pending"},"recovery":{"kind":"source","label":"db-1","history":{"generation":1,"revision":7,"ids":[2]},"term":3,"log":{"cluster_id":2,"last_index":9,"applied_revision":6},"suspect":false,"written_at":5},"startup":{"kind":"nothing"},"past":{"generation":1,"revision":7,"ids":[2]},"reset":{"without":["b"],"chosen":{"kind":"unknown","why":"w"},"replaces":2},"members":[{"name":"b","peer_urls":["http://b:2380"]}]}"#;
+    const FORMAT_1: &str = r#"{"version":1,"dialled":"http://a:2380","challenge":"c","name":"a","peer_urls":["http://a:2380"],"nonce":"n","state":"empty","backing":"m","earlier_cluster":null,"recovering":true,"own_data":{"kind":"pending"},"recovery":{"kind":"source","label":"db-1","history":{"generation":1,"revision":7,"ids":[2]},"term":3,"log":{"cluster_id":2,"last_index":9,"applied_revision":6},"suspect":false,"written_at":5},"startup":{"kind":"nothing"},"past":{"generation":1,"revision":7,"ids":[2]},"reset":{"without":["b"],"chosen":{"kind":"unknown","why":"w"},"replaces":2,"agreed":true},"members":[{"name":"b","peer_urls":["http://b:2380"]}]}"#;
 
     #[test]
     fn format_1_is_read_and_written_unchanged() {

@@ -1,5 +1,6 @@
 //! rustls configurations that follow etcd's TLS options. Files are read on every call.
 
+mod expiry;
 mod verify;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use rustls::server::danger::ClientCertVerifier;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, ServerConfig};
 
+pub use self::expiry::expiries;
 use self::verify::{Authorities, ServerCheck};
 use crate::crypto::provider;
 use crate::settings::{Report, Settings, Side};

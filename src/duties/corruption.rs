@@ -1,47 +1,15 @@
-//! What this member does about the cluster's alarms.
-
-use std::time::{Duration, Instant};
+//! Under a CORRUPT alarm, finds out whether this member is the corrupt one. It never disarms.
 
 use anyhow::Result;
 use futures_util::future::join_all;
 use tracing::error;
 
 use super::Run;
-use crate::cluster::{Alarm, AlarmKind, Api};
+use crate::cluster::Api;
 use crate::decide::{Identity, Member, majority_of, voters};
-use crate::logging::Repeats;
-
-const LOOK: Duration = Duration::from_secs(5);
-/// A comparison has every voter read its whole db.
-const BETWEEN_COMPARISONS: Duration = Duration::from_secs(60);
-
-/// Ends when this member's own data turns out to be the corrupt one.
-pub async fn watch(run: &Run, identity: Identity) -> &'static str {
-    let (mut compared, mut log) = (None::<Instant>, Repeats::default());
-    loop {
-        let look = async {
-            let api = run.api().await?;
-            let alarms = Alarm::in_status(&run.status(&api, identity).await?);
-            Ok::<_, anyhow::Error>((api, alarms))
-        };
-        if let Ok((api, alarms)) = look.await
-            && alarms.iter().any(|alarm| alarm.kind == AlarmKind::Corrupt)
-            && compared.is_none_or(|at| at.elapsed() > BETWEEN_COMPARISONS)
-        {
-            match is_the_odd_one_out(run, &api, identity).await {
-                Ok(true) => return "its data differs from most voters'",
-                Ok(false) => compared = Some(Instant::now()),
-                Err(failure) => {
-                    log.warn(format!("A CORRUPT alarm is raised, and the voters cannot be compared: {failure:#}"))
-                }
-            }
-        }
-        tokio::time::sleep(LOOK).await;
-    }
-}
 
 /// The alarm's own word is not enough: a corrupt leader blames a follower.
-async fn is_the_odd_one_out(run: &Run, api: &Api, identity: Identity) -> Result<bool> {
+pub async fn is_the_odd_one_out(run: &Run, api: &Api, identity: Identity) -> Result<bool> {
     let (node, members, own) = (&run.node, api.quorum().await?.members, api.fingerprint().await?);
     let of_other = async |voter: &Member| node.dialer.status_of(voter).await.ok()?.0.fingerprint().await.ok();
     let others: Vec<_> = join_all(voters(&members).filter(|voter| voter.id != identity.member_id).map(of_other)).await;

@@ -1,7 +1,8 @@
-//! A small HTTP server on ports that etcd takes over later.
+//! A small HTTP server, whose callers can hold up neither it nor each other.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,12 +13,12 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, UnixListener};
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
-use crate::cluster::tls;
-use crate::cluster::transport::Stream;
+use super::tls;
+use super::transport::Stream;
 use crate::settings::{Settings, Side, Url};
 
 const CONNECTION_LIFETIME: Duration = Duration::from_secs(5);
@@ -27,24 +28,40 @@ const MAX_REQUEST_BYTES: usize = 8 << 10;
 const MAX_CONNECTIONS: usize = 64;
 const ACCEPT_ERROR_PAUSE: Duration = Duration::from_millis(50);
 
+pub trait Handler: AsyncFn(Request<Incoming>) -> Response<String> + Clone + 'static {}
+impl<H: AsyncFn(Request<Incoming>) -> Response<String> + Clone + 'static> Handler for H {}
+
+type Secure = Option<(Arc<Settings>, Side)>;
+
+#[derive(Default)]
 pub struct Listeners(JoinSet<()>);
 
 impl Listeners {
-    pub(super) fn open<H, F>(settings: &Arc<Settings>, side: Side, options: &[&str], handler: H) -> Result<Self>
-    where
-        H: Fn(Request<Incoming>) -> F + Clone + Send + Sync + 'static,
-        F: Future<Output = Response<String>> + Send + 'static,
-    {
-        let mut tasks = JoinSet::new();
+    /// On the URLs of etcd's `options`, with its TLS settings.
+    pub(super) fn open(settings: &Arc<Settings>, side: Side, options: &[&str], handler: impl Handler) -> Result<Self> {
+        let mut listeners = Self::default();
         for option in options {
             for url in settings.options.urls(option).iter().filter(|url| !url.is_socket()) {
-                let listener = bind(url)
-                    .with_context(|| format!("{}: cannot listen on {url}", settings.options.origin(option)))?;
-                let secure = url.is_tls().then(|| (settings.clone(), side));
-                tasks.spawn(accept(listener, secure, handler.clone()));
+                let added = listeners.add(url, url.is_tls().then(|| (settings.clone(), side)), handler.clone());
+                added.with_context(|| format!("{}: cannot listen on {url}", settings.options.origin(option)))?;
             }
         }
-        Ok(Self(tasks))
+        Ok(listeners)
+    }
+
+    pub fn add(&mut self, url: &Url, secure: Secure, handler: impl Handler) -> io::Result<()> {
+        let listener = bind(url)?;
+        let next = async move || {
+            let (stream, _) = listener.accept().await?;
+            stream.set_nodelay(true).map(|()| Box::new(stream) as Stream)
+        };
+        self.0.spawn_local(accept(next, secure, handler));
+        Ok(())
+    }
+
+    pub fn add_socket(&mut self, listener: UnixListener, handler: impl Handler) {
+        let next = async move || listener.accept().await.map(|(stream, _)| Box::new(stream) as Stream);
+        self.0.spawn_local(accept(next, None, handler));
     }
 
     /// Returns once the ports are free.
@@ -72,14 +89,10 @@ fn bind(url: &Url) -> std::io::Result<TcpListener> {
     }
 }
 
-async fn accept<H, F>(listener: TcpListener, secure: Option<(Arc<Settings>, Side)>, handler: H)
-where
-    H: Fn(Request<Incoming>) -> F + Clone + Send + Sync + 'static,
-    F: Future<Output = Response<String>> + Send + 'static,
-{
+async fn accept(next: impl AsyncFn() -> io::Result<Stream>, secure: Secure, handler: impl Handler) {
     let (mut connections, mut oldest_first) = (JoinSet::new(), VecDeque::<tokio::task::AbortHandle>::new());
     loop {
-        let Ok((stream, _)) = listener.accept().await else {
+        let Ok(stream) = next().await else {
             tokio::time::sleep(ACCEPT_ERROR_PAUSE).await;
             continue;
         };
@@ -89,32 +102,20 @@ where
             oldest_first.pop_front().inspect(|oldest| oldest.abort());
         }
         let serving = tokio::time::timeout(CONNECTION_LIFETIME, serve(stream, secure.clone(), handler.clone()));
-        oldest_first.push_back(connections.spawn(async {
+        oldest_first.push_back(connections.spawn_local(async {
             if let Ok(Err(error)) = serving.await {
-                tracing::debug!("A request to the waiting room failed: {error:#}");
+                tracing::debug!("A request to the init failed: {error:#}");
             }
         }));
     }
 }
 
-async fn serve<F>(
-    stream: TcpStream,
-    secure: Option<(Arc<Settings>, Side)>,
-    handler: impl Fn(Request<Incoming>) -> F,
-) -> Result<()>
-where
-    F: Future<Output = Response<String>>,
-{
-    stream.set_nodelay(true)?;
-    let stream: Stream = match secure {
-        Some((settings, side)) => {
-            Box::new(TlsAcceptor::from(Arc::new(tls::server(&settings, side)?)).accept(stream).await?)
-        }
-        None => Box::new(stream),
-    };
-    let service = service_fn(move |request| {
-        let response = handler(request);
-        async { Ok::<_, Infallible>(response.await) }
-    });
-    Ok(http1::Builder::new().max_buf_size(MAX_REQUEST_BYTES).serve_connection(TokioIo::new(stream), service).await?)
+async fn serve(mut stream: Stream, secure: Secure, handler: impl Handler) -> Result<()> {
+    if let Some((settings, side)) = secure {
+        stream = Box::new(TlsAcceptor::from(Arc::new(tls::server(&settings, side)?)).accept(stream).await?);
+    }
+    let service = service_fn(|request| async { Ok::<_, Infallible>(handler(request).await) });
+    // One request each, so that the lifetime never cuts a later one short.
+    let mut server = http1::Builder::new();
+    Ok(server.keep_alive(false).max_buf_size(MAX_REQUEST_BYTES).serve_connection(TokioIo::new(stream), service).await?)
 }

@@ -1,0 +1,54 @@
+//! How a command reaches the running init: an abstract socket, which needs no writable directory.
+
+use std::io;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::{self, SocketAddr};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use ring::digest::{SHA256, digest};
+use tokio::net::{UnixListener, UnixStream};
+
+use crate::cluster::Http;
+use crate::node::Node;
+
+/// The header in which a caller says how many milliseconds it has.
+pub const LIMIT: &str = "etcd-init-limit";
+/// So that the cause of a failure arrives before the caller gives up.
+const MARGIN: Duration = Duration::from_millis(200);
+
+/// Members can share a network namespace, so the name is this member's.
+fn own_name(node: &Node) -> String {
+    let member = format!("{} {}", node.volume.data_dir.display(), node.peer_urls().join(","));
+    format!("etcd-init/{}", hex::encode(&digest(&SHA256, member.as_bytes()).as_ref()[..16]))
+}
+
+/// For a probe that does not see the flags that PID 1 was given.
+fn name_of_pid_1() -> Option<String> {
+    Some(format!("etcd-init/pid-1-of-{}", std::fs::metadata("/proc/self/ns/pid").ok()?.ino()))
+}
+
+pub(super) fn names(node: &Node) -> Vec<String> {
+    [own_name(node)].into_iter().chain(name_of_pid_1().filter(|_| std::process::id() == 1)).collect()
+}
+
+pub(super) fn bind(name: &str) -> io::Result<UnixListener> {
+    let listener = net::UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)?;
+    listener.set_nonblocking(true)?;
+    UnixListener::from_std(listener)
+}
+
+/// Says whether the init answered with a success, and what.
+pub async fn get(node: &Node, route: &str, limit: Duration) -> Result<(bool, String)> {
+    let mut stream = UnixStream::connect(format!("\0{}", own_name(node))).await;
+    if let Some(name) = name_of_pid_1().filter(|_| stream.is_err()) {
+        stream = UnixStream::connect(format!("\0{name}")).await;
+    }
+    let stream = stream.ok().with_context(|| format!("no init runs {}", node.volume.data_dir.display()))?;
+    let mut init = Http::over(Box::new(stream), "localhost".to_owned()).await?;
+    init.patience = limit;
+    let left = (limit - MARGIN.min(limit / 4)).as_millis().to_string();
+    let reply = init.get(route, &[(LIMIT, &left)]).await.context("the init does not respond")?;
+    Ok((reply.status.is_success(), String::from_utf8_lossy(&reply.body).trim().to_owned()))
+}

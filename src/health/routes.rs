@@ -1,0 +1,83 @@
+//! The init's own HTTP routes. They need no credentials, so they show no secret and change nothing.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use http::{Method, Request, Response, StatusCode};
+use hyper::body::Incoming;
+use serde_json::json;
+
+use super::{Health, Probe, control, metrics};
+use crate::cluster::Listeners;
+use crate::logging::Repeats;
+
+/// Longer than an ordinary election, so that one fails no probe.
+const DEFAULT_LIMIT: Duration = Duration::from_secs(2);
+/// Inside a connection's lifetime.
+const LONGEST_LIMIT: Duration = Duration::from_secs(4);
+const BIND_RETRY: Duration = Duration::from_millis(500);
+
+/// A port or a name that is taken, as by an init that is still stopping, is tried until it is free.
+pub(super) async fn listen(health: Rc<Health>) {
+    let node = health.node.clone();
+    let handler = async move |request| respond(&health, request).await;
+    let (mut listeners, mut log) = (Listeners::default(), Repeats::default());
+    let (mut names, mut url) = (control::names(&node), node.settings.own.upkeep.http.clone());
+    loop {
+        names.retain(|name| control::bind(name).map(|socket| listeners.add_socket(socket, handler.clone())).is_err());
+        url.take_if(|url| {
+            let added = listeners.add(url, None, handler.clone());
+            added.map_err(|error| log.warn(format!("ETCD_INIT_HTTP_ADDRESS: cannot listen on {url}: {error}"))).is_ok()
+        });
+        if names.is_empty() && url.is_none() {
+            return std::future::pending().await;
+        }
+        tokio::time::sleep(BIND_RETRY).await;
+    }
+}
+
+async fn respond(health: &Rc<Health>, request: Request<Incoming>) -> Response<String> {
+    let asked = request.headers().get(control::LIMIT).and_then(|value| value.to_str().ok()?.parse().ok());
+    let limit = asked.map_or(DEFAULT_LIMIT, Duration::from_millis).min(LONGEST_LIMIT);
+    let path = request.uri().path();
+    if ![Method::GET, Method::HEAD].contains(request.method()) {
+        return reply(StatusCode::METHOD_NOT_ALLOWED, TEXT, "use GET".to_owned());
+    }
+    match (path, Probe::ALL.into_iter().find(|probe| probe.route() == path)) {
+        (_, Some(probe)) => match probe.assess(&health.node, limit).await {
+            Ok(note) if note.is_empty() => reply(StatusCode::OK, TEXT, "ok".to_owned()),
+            Ok(note) => reply(StatusCode::OK, TEXT, format!("ok: {note}")),
+            Err(cause) => reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, format!("not {}: {cause}", probe.adjective())),
+        },
+        ("/status", _) => reply(StatusCode::OK, "application/json", status(health, limit).await),
+        ("/metrics", _) => reply(StatusCode::OK, "text/plain; version=0.0.4", metrics::render(health).await),
+        _ => reply(StatusCode::NOT_FOUND, TEXT, "try /livez, /readyz, /startupz, /status or /metrics".to_owned()),
+    }
+}
+
+const TEXT: &str = "text/plain; charset=utf-8";
+
+fn reply(status: StatusCode, kind: &'static str, body: String) -> Response<String> {
+    let mut response = Response::new(body + "\n");
+    *response.status_mut() = status;
+    response.headers_mut().insert("content-type", http::HeaderValue::from_static(kind));
+    response
+}
+
+/// Its fields are a promise to users. It asks no peer.
+async fn status(health: &Health, limit: Duration) -> String {
+    let node = &health.node;
+    let (live, ready) = tokio::join!(Probe::Live.assess(node, limit), Probe::Ready.assess(node, limit));
+    let (mode, reason) = node.vitals.plan.borrow().clone();
+    let status = json!({
+        "name": node.settings.name,
+        "mode": mode.name(),
+        "reason": reason,
+        "live": live.is_ok(),
+        "ready": ready.is_ok(),
+        "problem": ready.err(),
+        "paused": node.is_paused(),
+        "conditions": *health.conditions.borrow(),
+    });
+    format!("{status:#}")
+}

@@ -1,0 +1,220 @@
+//! Exec and HTTP probes, and the init's own port.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::process::Command;
+
+use etcd_client::{AlarmAction, AlarmOptions, AlarmType};
+use nix::sys::signal::kill;
+use rcgen::ExtendedKeyUsagePurpose::ServerAuth;
+
+use crate::support::*;
+
+/// By exec and by HTTP. `None` passes, and words are in the cause of a failure.
+#[track_caller]
+fn probe(member: &Member, name: &str, cause: Option<&str>) {
+    let (ran, (status, body)) = (member.run(&["health", name, "--timeout", "2s"]), member.fetch(&format!("/{name}z")));
+    match cause {
+        None => assert_eq!((ran.code, status), (0, 200), "{}{body}", ran.err),
+        Some(words) => {
+            ran.fails_saying(&[words]);
+            assert!(status == 503 && body.contains(words), "{status} {body}");
+        }
+    }
+}
+
+crate::on_each_version!(lost_quorum_fails_only_ready_and_a_frozen_etcd_fails_all, alarms_are_seen_with_no_login);
+
+fn lost_quorum_fails_only_ready_and_a_frozen_etcd_fails_all(version: &str) {
+    let mut cluster = Cluster::new(2, version, if version == NEWEST { Security::Full } else { Security::Plain });
+    cluster[0].run(&["health", "live"]).fails_saying(&["not live: no init runs"]);
+    cluster.with_http().start(0..1)[0].logs(&["Waiting"]);
+    probe(&cluster[0], "live", None);
+    probe(&cluster[0], "startup", None);
+    probe(&cluster[0], "ready", Some("the init waits: no answer from m-1"));
+    cluster.start(1..2)[0].becomes_ready();
+    probe(&cluster[0], "ready", None);
+
+    cluster[1].stop(SIGKILL);
+    for _ in ["lost", "after a restart"] {
+        until("it has loaded", || cluster[0].run(&["health", "startup"]).out.trim() == "ok");
+        probe(&cluster[0], "ready", Some("not ready: no quorum"));
+        probe(&cluster[0], "live", None);
+        cluster.stop(0..1, SIGKILL).start(0..1);
+    }
+    cluster.start(1..2)[0].becomes_ready();
+    kill(cluster[0].etcd_pid(), Signal::SIGSTOP).unwrap();
+    ["live", "ready"].iter().for_each(|name| probe(&cluster[0], name, Some("etcd is stopped by a signal")));
+    cluster[0].signal(Signal::SIGSTOP);
+    cluster[0].run(&["health", "live", "--timeout", "200ms"]).fails_saying(&["the init does not respond"]);
+}
+
+#[test]
+fn a_learner_is_live_and_not_ready_and_its_lag_is_measured() {
+    let mut cluster = Cluster::plain(1);
+    cluster.with_http().set("ETCD_INIT_LEARNER_TIMEOUT", "10m").form(1);
+    cluster[0].run(&["pause"]).succeeds();
+    cluster.list(0..2).start(1..2);
+    until("it has announced itself", || cluster.entries(0).iter().any(|entry| entry.name == "m-1"));
+    cluster[1].run(&["pause"]).succeeds();
+    until("it serves", || cluster[1].fetch("/readyz").1.contains("learner"));
+    probe(&cluster[1], "ready", Some("this member is a learner"));
+    probe(&cluster[1], "live", None);
+
+    cluster[1].stop(SIGKILL);
+    (0..10).for_each(|_| _ = cluster.put(0, "key", "value"));
+    cluster[0].run(&["resume"]).succeeds();
+    until("the lag shows", || metric(&cluster[0], r#"learner_lag_entries{member="m-1"}"#) >= Some(10.0));
+    passes_promtool(&cluster[0]);
+}
+
+fn alarms_are_seen_with_no_login(version: &str) {
+    let mut cluster = Cluster::new(1, version, Security::Password);
+    let id = cluster.with_http().form(1)["m-0"];
+    // It cannot log in, so it neither clears an alarm nor could ask for one.
+    cluster.stop(0..1, SIGTERM).set("ETCD_ROOT_PASSWORD", "wrong").set("ETCD_INIT_PAUSE", "yes").form(1);
+    for (kind, cause) in [(AlarmType::Nospace, None), (AlarmType::Corrupt, Some("a CORRUPT alarm is raised"))] {
+        let mut options = AlarmOptions::new();
+        options.with_member(id);
+        let raise = async |mut etcd: etcd_client::Client| etcd.alarm(AlarmAction::Activate, kind, Some(options)).await;
+        cluster.access.call(cluster[0].client_url(), raise).unwrap();
+        probe(&cluster[0], "ready", cause);
+        probe(&cluster[0], "live", None);
+    }
+    assert!(cluster[0].fetch("/status").1.contains("CORRUPT"));
+}
+
+#[test]
+fn an_etcd_that_is_slow_to_load_is_live_and_is_left_to_finish() {
+    let mut cluster = Cluster::plain(1);
+    let hold =
+        "[ \"$1\" = --version ] || { echo run >>\"$0.runs\"; until [ -e \"$0.release\" ]; do sleep 0.05; done; }";
+    cluster.form(1);
+    cluster.put(0, "key", "value");
+    cluster.save(0);
+    cluster.stop(0..1, SIGTERM).with_http().set("ETCD_DISASTER_RECOVERY", "yes")[0].wrap_etcd(hold);
+    let (runs, release) = (cluster[0].home.join("wrapper.runs"), cluster[0].home.join("wrapper.release"));
+    // On its data, and then as the temporary etcd of a restore.
+    for (startup, expected_runs) in [(Some("etcd is loading its data"), 1), (None, 2)] {
+        cluster[0].start();
+        until("etcd is held", || runs.exists());
+        let held = std::time::Instant::now();
+        // Longer than any patience that the init has with a call.
+        until("it has been held for long", || {
+            probe(&cluster[0], "live", None);
+            probe(&cluster[0], "startup", startup);
+            assert_eq!(cluster[0].fetch("/readyz").0, 503);
+            std::thread::sleep(held.elapsed() / 4);
+            held.elapsed().as_secs() >= 9
+        });
+        fs::write(&release, "").unwrap();
+        cluster[0].becomes_ready();
+        assert_eq!(fs::read_to_string(&runs).unwrap().lines().count(), expected_runs);
+        cluster.stop(0..1, SIGTERM).wipe(0..1);
+        [&runs, &release].iter().for_each(|path| fs::remove_file(path).unwrap());
+    }
+}
+
+#[test]
+fn probes_pass_with_no_ca_file_no_local_name_and_no_client_usage() {
+    for has_authority in [false, true] {
+        let mut cluster = Cluster::plain(1);
+        let (certificate, key) = cluster.authority.issue_for("server", &["elsewhere.test"], &[ServerAuth]);
+        let (url, authority) = (cluster[0].client_url().replace("http:", "https:"), cluster.authority.path.clone());
+        cluster.set("ETCD_LISTEN_CLIENT_URLS", &url).set("ETCD_ADVERTISE_CLIENT_URLS", url);
+        cluster.set("ETCD_CERT_FILE", certificate).set("ETCD_KEY_FILE", key);
+        if has_authority {
+            cluster.set("ETCD_TRUSTED_CA_FILE", authority).set("ETCD_CLIENT_CERT_AUTH", "true");
+        }
+        cluster.with_http().start(0..1)[0].becomes_ready();
+        ["live", "ready", "startup"].iter().for_each(|name| probe(&cluster[0], name, None));
+    }
+}
+
+#[test]
+fn a_probe_in_the_container_finds_an_init_that_was_set_up_by_flags() {
+    let mut cluster = Cluster::plain(1);
+    // The probe runs beside PID 1, with none of its flags.
+    cluster[0].prelude = format!("(until {INIT} health ready; do sleep 0.05; done; echo probe passed) &");
+    cluster[0].arguments = ["etcd", "--data-dir=by-flag"].map(String::from).into();
+    cluster[0].start().logs(&["probe passed"]);
+}
+
+fn metric(member: &Member, name: &str) -> Option<f64> {
+    member.fetch("/metrics").1.lines().find_map(|line| line.strip_prefix(&format!("etcd_init_{name} "))?.parse().ok())
+}
+
+fn passes_promtool(member: &Member) {
+    let file = member.home.join("metrics");
+    fs::write(&file, member.fetch("/metrics").1).unwrap();
+    let ran = Ran::of(Command::new("sh").args(["-c", r#""$0" check metrics <"$1""#]).args([tool("promtool"), file]))
+        .succeeds();
+    assert_eq!(ran.out + &ran.err, "");
+}
+
+#[test]
+fn the_metrics_follow_the_member_and_show_no_secret() {
+    let mut cluster = Cluster::new(2, NEWEST, Security::Full);
+    let (certificate, key) = (cluster.path("dated.crt"), cluster.path("dated.key"));
+    let mut request = Command::new("openssl");
+    request.args(["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "10", "-subj", "/CN=dated", "-out"]);
+    Ran::of(request.arg(&certificate).arg("-keyout").arg(key)).succeeds();
+    let bundle = fs::read_to_string(&cluster.authority.path).unwrap() + &fs::read_to_string(certificate).unwrap();
+    fs::write(cluster.path("bundle.pem"), bundle).unwrap();
+    let bundle = cluster.path("bundle.pem");
+    cluster.set("ETCD_TRUSTED_CA_FILE", bundle).with_http().start(0..1)[0].logs(&["Waiting"]);
+    assert!(
+        metric(&cluster[0], r#"mode{mode="wait"}"#) == Some(1.0) && metric(&cluster[0], "waiting_seconds") > Some(0.0)
+    );
+    assert_eq!(
+        (metric(&cluster[0], "last_snapshot_size_bytes"), metric(&cluster[0], "set_aside_bytes")),
+        (None, Some(0.0))
+    );
+    passes_promtool(&cluster[0]);
+
+    cluster.start(1..2)[1].becomes_ready();
+    let snapshot = cluster.save(0);
+    cluster[1].run(&["prestop"]).succeeds();
+    cluster.stop(1..2, SIGTERM).start(1..2)[1].becomes_ready();
+    let (member, now) = (&cluster[1], std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64());
+    assert_eq!((metric(member, r#"mode{mode="wait"}"#), metric(member, "waiting_seconds")), (Some(0.0), Some(0.0)));
+    until("the store is listed", || {
+        metric(member, "last_snapshot_size_bytes") == Some(fs::metadata(&snapshot).unwrap().len() as f64)
+    });
+    assert!((0.0..600.0).contains(&(now - metric(member, "last_snapshot_timestamp_seconds").unwrap())));
+    assert!(metric(member, "set_aside_bytes") > Some(1e6));
+    let days_left = |option| {
+        (metric(member, &format!(r#"certificate_expiry_timestamp_seconds{{option="{option}"}}"#)).unwrap() - now)
+            / 86_400.0
+    };
+    assert!(days_left("trusted-ca-file").round() == 10.0 && days_left("peer-cert-file") > 100_000.0);
+    passes_promtool(member);
+    assert!(["/status", "/metrics", "/readyz"].iter().all(|route| !member.fetch(route).1.contains(PASSWORD)));
+}
+
+#[test]
+fn a_slow_or_oversized_request_is_cut_off_and_blocks_nobody() {
+    let mut cluster = Cluster::plain(2);
+    cluster.with_http().start(0..1)[0].logs(&["Waiting"]);
+    for (port, route) in [(HTTP_PORT, "/livez"), (PEER_PORT, "/etcd-init/member")] {
+        let address = format!("{}:{port}", cluster[0].address);
+        let send = |text: &str| {
+            let mut stream = TcpStream::connect(&address).unwrap();
+            let _may_be_cut_off = stream.write_all(text.as_bytes());
+            stream
+        };
+        let rest = |mut stream: TcpStream| {
+            let mut reply = String::new();
+            stream.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+            let ended = stream.read_to_string(&mut reply);
+            assert!(!ended.is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock), "it was never cut off");
+            reply
+        };
+        let slow: Vec<_> = (0..100).map(|_| send(&format!("GET {route} HTTP/1.1\r\nslow: "))).collect();
+        assert_eq!(http(&address, &format!("GET {route}"), "").unwrap().0, 200);
+        let oversized = rest(send(&format!("GET {route} HTTP/1.1\r\nlarge: {}\r\n\r\n", "x".repeat(9000))));
+        assert!(oversized.is_empty() || oversized.starts_with("HTTP/1.1 431"), "{oversized}");
+        slow.into_iter().for_each(|stream| assert_eq!(rest(stream), ""));
+    }
+}
