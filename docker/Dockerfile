@@ -10,12 +10,13 @@ WORKDIR /build
 # Naming the target keeps the static flag away from build scripts and macros.
 RUN mkdir .cargo && printf '[build]\ntarget = "%s"\nrustflags = ["-C", "target-feature=+crt-static"]\n' \
       "$(rustc --print host-tuple)" >.cargo/config.toml
+ARG PROFILE=release
 # Dependencies get a layer of their own.
 COPY Cargo.toml Cargo.lock ./
-RUN mkdir src benches && echo 'fn main() {}' | tee src/main.rs >benches/beside_bare_etcd.rs \
-    && cargo build --release --locked
+COPY model/Cargo.toml model/
+RUN mkdir src && echo 'fn main() {}' >src/main.rs && cargo build --locked --profile "$PROFILE" -p etcd-init
 COPY src src
-RUN touch src/main.rs && cargo build --release --locked && cp target/*/release/etcd-init /etcd-init
+RUN touch src/main.rs && cargo build --locked --profile "$PROFILE" -p etcd-init && cp target/*/"$PROFILE"/etcd-init /etcd-init
 
 FROM ${ETCD_IMAGE} AS etcd
 
@@ -24,6 +25,7 @@ FROM ${BASE_IMAGE}
 RUN groupadd --gid 1001 etcd && useradd --uid 1001 --gid etcd --no-create-home --home-dir / etcd \
     && install -d -o 1001 -g 0 -m 0775 /bitnami/etcd /bitnami/etcd/data /opt/bitnami/etcd/conf /snapshots
 COPY --from=etcd /usr/local/bin/etcd* /usr/local/bin/
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /etcd-init /usr/local/bin/
 USER 1001:0
 EXPOSE 2379 2380

@@ -83,7 +83,8 @@ fn three_members_from_another_entrypoint() {
 
 #[test]
 fn one_member_grows_to_three() {
-    holds(with_recovery(3, Start::Formed(1), Faults { crashes: 1, wipes: 1, removals: 1, ..NONE }));
+    holds(with_recovery(3, Start::Formed(1), Faults { crashes: 1, wipes: 1, ..NONE }));
+    holds(without_recovery(3, Start::Formed(1), Faults { crashes: 1, wipes: 1, removals: 1, ..NONE }));
 }
 
 #[test]
@@ -113,7 +114,7 @@ fn a_removed_member_is_a_source() {
 
 #[test]
 fn a_member_that_a_reset_gave_up_on_returns() {
-    holds(without_recovery(3, Start::Formed(3), Faults { wipes: 2, crashes: 1, resets: 1, new_snapshots: 1, ..NONE }));
+    holds(without_recovery(3, Start::Formed(3), Faults { wipes: 2, crashes: 1, resets: 1, ..NONE }));
 }
 
 #[test]

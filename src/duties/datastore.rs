@@ -67,7 +67,6 @@ impl Check {
         if has(AlarmKind::NoSpace) {
             return if may_act { self.free_space(run, api, status, &alarms).await.map(|()| false) } else { Ok(false) };
         }
-        self.freed = Last::default();
         self.warn_of_growth(run, status);
         if let Some(percent) = node.settings.own.upkeep.defrag_threshold
             && may_act
@@ -102,6 +101,7 @@ impl Check {
                 for alarm in alarms {
                     api.disarm(*alarm).await?;
                 }
+                self.freed = Last::default();
                 info!("Cleared the NOSPACE alarm, as every voter has room");
             }
         }

@@ -222,6 +222,7 @@ fn the_manual_lists_every_variable_of_the_init() {
 }
 
 #[test]
+#[allow(deprecated, reason = "classic keys are what `age-keygen` makes by default")]
 fn snapshot_and_upkeep_settings_take_ordinary_spellings() {
     let keys = [("AWS_ENDPOINT_URL", "minio.test:9000/"), ("AWS_ACCESS_KEY_ID", "a"), ("AWS_SECRET_ACCESS_KEY", "b")];
     let own = |name, value| {

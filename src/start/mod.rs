@@ -14,6 +14,8 @@ mod salvage;
 mod temporary;
 mod watch;
 
+use std::time::Duration;
+
 use anyhow::Result;
 
 pub use diagnose::{Ending, diagnose};
@@ -29,6 +31,8 @@ use crate::node::Node;
 use crate::pace::Pace;
 use crate::volume::Claim;
 
+const LONGEST_FOUNDING_PAUSE: Duration = Duration::from_secs(60);
+
 /// Takes the step that etcd was stopped for. If that fails, etcd starts again and the step comes up again.
 pub async fn follow(node: &Node, plan: &Plan) {
     Narrator::default().begins(plan);
@@ -41,6 +45,7 @@ pub async fn follow(node: &Node, plan: &Plan) {
 pub async fn next_launch(node: &Node, claim: &mut Option<Claim>, ending: Option<Ending>) -> Result<Option<Launch>> {
     let mut observer = Observer::new(node, ending);
     let (mut doors, mut narrator, mut pace) = (Doors::default(), Narrator::default(), Pace::default());
+    let mut founding_pause = Duration::from_secs(1);
     loop {
         if claim.is_none() {
             *claim = node.volume.claim()?;
@@ -74,8 +79,14 @@ pub async fn next_launch(node: &Node, claim: &mut Option<Claim>, ending: Option<
             Ok(Outcome::Waiting) => None,
             Err(error) => Some(error),
         };
-        // A founding that failed costs a whole restore to try again, so it only ever slows down.
-        if narrator.waits(&plan, error) && !matches!(plan.action, Action::Found(_)) {
+        if error.is_some() && matches!(plan.action, Action::Found(_)) {
+            narrator.waits(&plan, error);
+            // Each try costs a whole restore.
+            tokio::time::sleep(founding_pause).await;
+            founding_pause = (founding_pause * 2).min(LONGEST_FOUNDING_PAUSE);
+            continue;
+        }
+        if narrator.waits(&plan, error) {
             pace.reset();
         }
         doors.pause(&pace).await;

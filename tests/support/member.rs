@@ -86,6 +86,9 @@ impl Member {
     /// Puts a shell script in front of etcd. It can find the real one in `$etcd`.
     pub fn wrap_etcd(&mut self, lines: &str) -> &mut Self {
         let (path, etcd) = (self.home.join("wrapper"), self.env["ETCD_INIT_ETCD_BIN"].clone());
+        for tool in ["etcdctl", "etcdutl"] {
+            let _may_be_there = std::os::unix::fs::symlink(Path::new(&etcd).with_file_name(tool), self.home.join(tool));
+        }
         // Written by a child: a file that another test's fork holds open for writing cannot run.
         let script = format!("#!/bin/sh\netcd='{etcd}'\n{lines}\nexec \"$etcd\" \"$@\"\n");
         Ran::of(Command::new("sh").args(["-c", "printf %s \"$1\" >\"$0\""]).arg(&path).arg(script)).succeeds();

@@ -1,7 +1,4 @@
-//! What the init costs, beside bare etcd in the same run. Names of parts select them.
-
-#[path = "../tests/support/mod.rs"]
-mod support;
+//! Starts and restarts.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
@@ -9,59 +6,18 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
-use support::*;
+
+use crate::support::*;
+use crate::{Entrypoint, compare};
 
 const LAUNCHES: usize = 31;
 /// Raft's election timer is random, and spreads a first boot over a second.
-const BOOTS: usize = 21;
-const ROLLS: usize = 11;
+const BOOTS: usize = 15;
+const ROLLS: usize = 7;
 /// A write that takes longer goes to the next member, so this bounds what the client adds to a stall.
 const WRITE_PATIENCE: Duration = Duration::from_millis(50);
 
-#[derive(Clone, Copy, PartialEq)]
-enum Entrypoint {
-    Init,
-    Bare,
-}
-
-impl Entrypoint {
-    fn start(self, member: &mut Member) {
-        match self {
-            Self::Init => member.start(),
-            Self::Bare => member.start_bare(),
-        };
-    }
-}
-
-fn main() {
-    let parts: [(&str, fn()); 4] = [("launch", launch), ("boot", boot), ("memory", memory), ("roll", roll)];
-    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    println!("etcd {NEWEST}; median (least to most)");
-    println!("{:44}{:28}{:28}target", "", "etcd-init", "bare etcd");
-    parts
-        .iter()
-        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
-        .for_each(|(_, part)| part());
-}
-
-/// Alternates the two, so that a drift of the machine hits both alike.
-fn compare<const N: usize>(
-    runs: usize,
-    rows: [(&str, &str, &str); N],
-    mut measure: impl FnMut(Entrypoint) -> [f64; N],
-) {
-    let samples: Vec<_> = (0..runs).map(|_| [Entrypoint::Init, Entrypoint::Bare].map(&mut measure)).collect();
-    for (row, (what, unit, target)) in rows.into_iter().enumerate() {
-        let [init, bare] = [0, 1].map(|side| {
-            let mut values: Vec<_> = samples.iter().map(|sample| sample[side][row]).collect();
-            values.sort_by(f64::total_cmp);
-            format!("{:.2} {unit} ({:.2} to {:.2})", values[runs / 2], values[0], values[runs - 1])
-        });
-        println!("{what:44}{init:28}{bare:28}{target}");
-    }
-}
-
-fn launch() {
+pub fn launch() {
     let mut cluster = Cluster::plain(1);
     cluster.form(1);
     until("the version is stored", || cluster[0].data_dir().join("etcd-init/etcd-binary.json").exists());
@@ -92,7 +48,7 @@ fn until_exec(member: &Member, entrypoint: Entrypoint) -> f64 {
     elapsed.as_secs_f64() * 1e3
 }
 
-fn boot() {
+pub fn boot() {
     let rows = [
         ("three new members: until all vote", "s", "at most 2 s above bare"),
         ("three new members: until all serve", "s", ""),
@@ -112,30 +68,7 @@ fn boot() {
     });
 }
 
-fn memory() {
-    for (security, what) in [(Security::Plain, "plain"), (Security::Full, "mutual TLS and password")] {
-        let mut cluster = Cluster::new(3, NEWEST, security);
-        cluster.form(3);
-        let writer = cluster.writer();
-        // Long enough for every periodic duty to have run.
-        until("ten seconds of writes", || writer.count() > 800);
-        let most = |pid: fn(&Member) -> Pid| {
-            cluster.members[..3].iter().map(|member| resident_mib(pid(member))).fold(0.0, f64::max)
-        };
-        let [init, etcd] =
-            [Member::pid as fn(&Member) -> Pid, Member::etcd_pid].map(|pid| format!("{:.2} MiB", most(pid)));
-        println!("{:44}{init:28}{etcd:28}at most 6 MiB", format!("resident memory, {what}"));
-    }
-}
-
-fn resident_mib(pid: Pid) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let kib =
-        status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse::<f64>().ok());
-    kib.unwrap() / 1024.0
-}
-
-fn roll() {
+pub fn roll() {
     compare(ROLLS, [("rolling restart: longest write stall", "ms", "within 100 ms of bare")], |entrypoint| {
         let mut cluster = Cluster::plain(3);
         cluster.members[..3].iter_mut().for_each(|member| entrypoint.start(member));

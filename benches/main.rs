@@ -1,0 +1,95 @@
+//! What the init costs, beside etcd and its tools in the same run. Names of parts select them.
+
+mod running;
+mod snapshots;
+mod starting;
+#[path = "../tests/support/mod.rs"]
+mod support;
+
+/// Which side of a comparison.
+#[derive(Clone, Copy, PartialEq)]
+enum Entrypoint {
+    Init,
+    Bare,
+}
+
+impl Entrypoint {
+    fn start(self, member: &mut support::Member) {
+        match self {
+            Self::Init => member.start(),
+            Self::Bare => member.start_bare(),
+        };
+    }
+}
+
+fn main() {
+    let parts: [(&str, fn()); 6] = [
+        ("launch", starting::launch),
+        ("boot", starting::boot),
+        ("roll", starting::roll),
+        ("idle", running::idle),
+        ("probe", running::probe),
+        ("snapshot", snapshots::save_and_restore),
+    ];
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    println!("etcd {}; median (least to most)", support::NEWEST);
+    row("", "etcd-init", "etcd, etcdctl or etcdutl", "target");
+    parts
+        .iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
+        .for_each(|(_, part)| part());
+}
+
+fn row(what: &str, init: &str, bare: &str, target: &str) {
+    println!("{what:52}{init:32}{bare:32}{target}");
+}
+
+/// Alternates the two, so that a drift of the machine hits both alike.
+fn compare<const N: usize>(
+    runs: usize,
+    rows: [(&str, &str, &str); N],
+    mut measure: impl FnMut(Entrypoint) -> [f64; N],
+) {
+    let samples: Vec<_> = (0..runs).map(|_| [Entrypoint::Init, Entrypoint::Bare].map(&mut measure)).collect();
+    for (index, (what, unit, target)) in rows.into_iter().enumerate() {
+        let [init, bare] = [0, 1].map(|side| {
+            let mut values: Vec<_> = samples.iter().map(|sample| sample[side][index]).collect();
+            values.sort_by(f64::total_cmp);
+            format!("{:.2} {unit} ({:.2} to {:.2})", values[runs / 2], values[0], values[runs - 1])
+        });
+        row(what, &init, &bare, target);
+    }
+}
+
+/// Runs a command that must succeed. Gives its seconds, and its seconds of CPU.
+fn cost_of(command: &mut std::process::Command) -> [f64; 2] {
+    use nix::libc;
+    use std::process::Stdio;
+    let started = std::time::Instant::now();
+    #[allow(clippy::zombie_processes, reason = "wait4 reaps it")]
+    let pid = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap().id() as i32;
+    let mut status = 0;
+    // SAFETY: rusage is plain numbers, and both outlive the call.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::wait4(pid, &mut status, 0, &mut usage);
+        usage
+    };
+    assert_eq!(status, 0, "{command:?}");
+    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    [started.elapsed().as_secs_f64(), seconds(usage.ru_utime) + seconds(usage.ru_stime)]
+}
+
+/// With no namespace, whose set-up would be counted.
+fn init_command(member: &support::Member, arguments: &[&str]) -> std::process::Command {
+    let mut command = std::process::Command::new(support::INIT);
+    command.env_clear().envs(&member.env).args(arguments);
+    command
+}
+
+fn memory_mib(pid: nix::unistd::Pid, field: &str) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    status
+        .lines()
+        .find_map(|line| Some(line.strip_prefix(field)?.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0))
+}
