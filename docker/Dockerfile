@@ -4,19 +4,18 @@ ARG BUILD_IMAGE=rust:1-bookworm
 ARG ETCD_IMAGE=gcr.io/etcd-development/etcd:v3.5.30
 ARG BASE_IMAGE=debian:bookworm-slim
 
+# Nothing is compiled if this image already has /etcd-init.
 FROM ${BUILD_IMAGE} AS build
-RUN command -v protoc || (apt-get update && apt-get install -y --no-install-recommends protobuf-compiler libprotobuf-dev)
 WORKDIR /build
-# Naming the target keeps the static flag away from build scripts and macros.
-RUN mkdir .cargo && printf '[build]\ntarget = "%s"\nrustflags = ["-C", "target-feature=+crt-static"]\n' \
-      "$(rustc --print host-tuple)" >.cargo/config.toml
-ARG PROFILE=release
+RUN [ -e /etcd-init ] || command -v protoc \
+    || { apt-get update && apt-get install -y --no-install-recommends protobuf-compiler libprotobuf-dev; }
+COPY scripts/build-static /usr/local/bin/
 # Dependencies get a layer of their own.
 COPY Cargo.toml Cargo.lock ./
 COPY model/Cargo.toml model/
-RUN mkdir src && echo 'fn main() {}' >src/main.rs && cargo build --locked --profile "$PROFILE" -p etcd-init
+RUN [ -e /etcd-init ] || { mkdir src && echo 'fn main() {}' >src/main.rs && build-static /dev/null; }
 COPY src src
-RUN touch src/main.rs && cargo build --locked --profile "$PROFILE" -p etcd-init && cp target/*/"$PROFILE"/etcd-init /etcd-init
+RUN [ -e /etcd-init ] || { touch src/main.rs && build-static /etcd-init; }
 
 FROM ${ETCD_IMAGE} AS etcd
 

@@ -157,7 +157,7 @@ fn ask(scenario: &Scenario, world: &World, at: usize, heard: &[Option<Heard>], q
         urls: urls(peer),
         answer: match bend(scenario.flaw, me, heard, peer) {
             None => Answer::Silent(String::new()),
-            Some(Heard::Room(said)) => Answer::Waiting(room(peer, said)),
+            Some(Heard::Room(said)) => Answer::Waiting(Box::new(room(peer, said))),
             Some(Heard::View { cluster, view, removed_asker }) => {
                 Answer::Running(real::View { cluster_id: cluster as u64, members: members(&view), removed_asker })
             }

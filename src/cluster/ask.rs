@@ -38,7 +38,7 @@ impl Dialer {
                     room.peer_urls.join(",")
                 )));
             }
-            return Ok((Answer::Waiting(room), members));
+            return Ok((Answer::Waiting(Box::new(room)), members));
         }
         let mut view = view_at(&mut port).await?;
         let listed: Vec<_> = self.settings.members.iter().flat_map(|member| url::strings(&member.urls)).collect();

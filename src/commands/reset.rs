@@ -42,10 +42,17 @@ pub async fn reset(node: &Node, from: Origin, without: Vec<String>, is_confirmed
         let names: Vec<_> = seen.peers.iter().map(|peer| peer.name.as_str()).collect();
         bail!("--without names {stranger}, who is not in the roster ({}); {UNCHANGED}", names.join(", "));
     }
-    request.replaces = serving_cluster(node, &seen).await;
-    if let Some(id) = request.replaces {
+    let serving = serving_cluster(node, &seen).await;
+    if let Some(id) = serving {
         may_replace(node, &seen, id, &from).await?;
     }
+    // A source that is named holds even if the old cluster has quorum again, as when all its members start.
+    let old_cluster = node
+        .volume
+        .identity()
+        .map(|identity| identity.cluster_id)
+        .or(seen.views().next().map(|(_, view)| view.cluster_id));
+    request.replaces = serving.or(old_cluster).filter(|_| !matches!(from, Origin::Freshest));
 
     let (source, file, mut lines) = match from {
         Origin::Freshest => {
@@ -71,7 +78,7 @@ pub async fn reset(node: &Node, from: Origin, without: Vec<String>, is_confirmed
         }
     };
     request.source = source;
-    lines.extend(consequences(&seen, &request));
+    lines.extend(consequences(&seen, &request, serving));
     print(&lines.join("\n"))?;
     confirm(is_confirmed).await?;
 
@@ -146,8 +153,8 @@ fn describe_freshest(node: &Node, seen: &Observation) -> Result<Vec<String>> {
     Ok(lines)
 }
 
-fn consequences(seen: &Observation, request: &ResetRequest) -> Vec<String> {
-    let mut lines = vec![match request.replaces {
+fn consequences(seen: &Observation, request: &ResetRequest, serving: Option<u64>) -> Vec<String> {
+    let mut lines = vec![match serving {
         Some(id) => {
             format!("Cluster {id:x} HAS QUORUM. Every member stops, sets its data aside and joins the new one.")
         }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::Serialize;
 use serde_json::json;
 
+use super::manual::become_owner;
 use super::{find_voter, human_size, print, progress, table};
 use crate::node::Node;
 use crate::settings::Location;
@@ -97,6 +98,9 @@ pub async fn save(node: &Node, destination: Option<String>, as_json: bool) -> Re
         }
         store => (store_at(node, store)?, None),
     };
+    if name.is_none() {
+        become_owner(node)?;
+    }
     let (api, is_named) = (find_voter(node).await.context("no voter with quorum answers")?, name.is_some());
     let saved = backup::save(node, &api, &store, name, progress::on_terminal("Saving")).await?;
     let row = Row::new(&store, &saved.item, Some(&saved.facts), "ok");
@@ -152,6 +156,7 @@ pub async fn verify(node: &Node, snapshots: Vec<String>, as_json: bool) -> Resul
 }
 
 pub async fn prune(node: &Node, store: Option<String>, is_dry_run: bool, as_json: bool) -> Result<()> {
+    become_owner(node)?;
     let (retention, clues) = (node.settings.own.snapshots.retention, node.clues());
     let prune = move |catalog: &mut Catalog| {
         catalog.progress = progress::on_terminal("Verifying");

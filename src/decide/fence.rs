@@ -16,12 +16,11 @@ pub fn while_running(seen: &Observation) -> Plan {
 /// `own_view` is left out where it says nothing about the cluster, as a removed member's does not.
 pub fn give_up(seen: &Observation, data: &Data, own_view: Option<&[Member]>) -> Option<Plan> {
     let cluster_id = data.identity.map(|identity| identity.cluster_id);
-    let fence = |reason: String| Some(Plan::new(Mode::DisasterRecovery, Action::Fence, reason));
     if seen.policy.paused {
         return None;
     }
-    if let Some(room) = cluster_id.and_then(|id| seen.replacer_of(id)) {
-        return fence(format!("`etcd-init reset` on {} replaces this cluster", room.name));
+    if let Some(plan) = replaced(seen, data) {
+        return Some(plan);
     }
     if let Ok(quorum) = &seen.quorum {
         let is_descendant =
@@ -40,6 +39,15 @@ pub fn give_up(seen: &Observation, data: &Data, own_view: Option<&[Member]>) -> 
         return None;
     }
     fence(format!("the whole roster answers, and {}", lost_majority(seen, own_view)?))
+}
+
+pub fn replaced(seen: &Observation, data: &Data) -> Option<Plan> {
+    let room = seen.replacer_of(data.identity?.cluster_id).filter(|_| !seen.policy.paused)?;
+    fence(format!("`etcd-init reset` on {} replaces this cluster", room.name))
+}
+
+fn fence(reason: String) -> Option<Plan> {
+    Some(Plan::new(Mode::DisasterRecovery, Action::Fence, reason))
 }
 
 /// Says so if the voters that still have their data can never be a quorum.

@@ -93,7 +93,7 @@ pub struct Peer {
 pub enum Answer {
     /// No usable answer, and why.
     Silent(String),
-    Waiting(Room),
+    Waiting(Box<Room>),
     Running(View),
 }
 
@@ -129,7 +129,7 @@ pub struct Reset {
     pub without: Vec<String>,
     /// What to found from, in place of the freshest copy. `Nothing` is an empty cluster.
     pub chosen: Option<Offer>,
-    /// A cluster to stop although it has quorum.
+    /// A cluster to stop even if it has quorum.
     pub replaces: Option<u64>,
     /// Its member has backed a founder, so all had stopped. Whatever runs now came after it.
     pub is_agreed: bool,

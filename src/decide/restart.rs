@@ -1,6 +1,6 @@
 //! A member that has data, and whose etcd is not running.
 
-use super::fence::{give_up, set_aside};
+use super::fence::{give_up, replaced, set_aside};
 use super::*;
 
 const GO_PANIC: i32 = 2;
@@ -35,7 +35,7 @@ pub fn with_data(seen: &Observation, data: &Data) -> Plan {
             Plan::new(Mode::Existing, Action::RemoveEntry(member_id), reason)
         }
         (_, _, Some(damage)) => damaged(seen, data, damage),
-        (None, _, None) => swapped(seen, data, member_id).unwrap_or_else(|| {
+        (None, _, None) => replaced(seen, data).or_else(|| swapped(seen, data, member_id)).unwrap_or_else(|| {
             start(format!("the volume has the WAL of member {member_id:x} of cluster {cluster_id:x}"))
         }),
         // Unasked, etcd exits 0 only when it learns of its removal.

@@ -17,6 +17,9 @@ const LOOK_SECONDS: i64 = 30;
 /// Not before the founding is over: a cluster that has served nobody may be founded again.
 pub async fn mark_store(run: &Run) {
     let (node, pace) = (&run.node, Pace::default());
+    if !node.settings.own.recovery {
+        return;
+    }
     let mark = async || -> Result<()> {
         let standing = run.api().await?.standing().await?;
         let mark =
@@ -24,7 +27,7 @@ pub async fn mark_store(run: &Run) {
         node.with_catalog(&node.settings.own.snapshots.store, mark).await
     };
     let mut has_warned = false;
-    while node.settings.own.recovery {
+    loop {
         if node.volume.journal().is_ok_and(|journal| !journal.founding.is_empty()) {
             pace.pause().await;
             continue;

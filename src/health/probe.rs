@@ -56,7 +56,7 @@ impl Probe {
         match (self, version.unwrap_or(Err(Failure::Timeout))) {
             (_, Err(_)) if etcd.is_frozen() => Err("etcd is stopped by a signal".to_owned()),
             (Self::Live, Err(_)) if !etcd.has_loaded() => Ok(LOADING.to_owned()),
-            (_, Err(_)) if !etcd.has_loaded() => Err(LOADING.to_owned()),
+            (_, Err(failure)) if !etcd.has_loaded() && !failure.to_string().contains("TLS") => Err(LOADING.to_owned()),
             (_, Err(failure)) => Err(format!("etcd does not respond on its peer port: {failure}")),
             (Self::Ready, Ok(has_version)) => {
                 let note = serves?;

@@ -33,6 +33,12 @@ use crate::volume::Claim;
 
 const LONGEST_FOUNDING_PAUSE: Duration = Duration::from_secs(60);
 
+/// A request that lay in wait would act on some later outage.
+fn drop_reset(node: &Node) -> Result<()> {
+    tracing::info!("Dropping the reset that was asked for here, as the cluster has quorum");
+    node.volume.clear_reset_request()
+}
+
 /// Takes the step that etcd was stopped for. If that fails, etcd starts again and the step comes up again.
 pub async fn follow(node: &Node, plan: &Plan) {
     Narrator::default().begins(plan);
@@ -58,6 +64,11 @@ pub async fn next_launch(node: &Node, claim: &mut Option<Claim>, ending: Option<
             let told = seen.me.clone();
             doors.open(node, (told.clone(), observer.roster()));
             (plan, cluster) = observer.ask_around(&mut seen).await?;
+            if let Some((reset, quorum)) = seen.me.reset.as_ref().zip(seen.quorum.as_ref().ok())
+                && reset.replaces != Some(quorum.cluster_id)
+            {
+                drop_reset(node)?;
+            }
             if seen.me != told {
                 doors.open(node, (seen.me, observer.roster()));
                 pace.reset();

@@ -251,7 +251,7 @@ async fn best_of(
     remains.iter().for_each(|one| past.cover(&one.source.history));
     while let Some(best) = freshest(remains.iter().map(|one| &one.source)) {
         let best = remains.swap_remove(best);
-        if let Some(held) = if is_dry_run { best.as_it_lies()? } else { best.salvage(node).await? } {
+        if let Some(held) = if is_dry_run { best.without_replay()? } else { best.salvage(node).await? } {
             past.cover(&held.source.history);
             return Ok(Ok(held));
         }

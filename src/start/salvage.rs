@@ -90,11 +90,11 @@ impl Remains {
             }
         }
         self.source = Source { log: None, term: self.db_term.unwrap_or(0), ..self.source };
-        self.as_it_lies()
+        self.without_replay()
     }
 
     /// Its db, with no replay.
-    pub fn as_it_lies(self) -> Result<Option<Held>> {
+    pub fn without_replay(self) -> Result<Option<Held>> {
         if self.db_term.is_none() || (self.is_blank && self.log.is_none()) {
             return Ok(None);
         }

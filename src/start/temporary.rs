@@ -96,7 +96,8 @@ fn private_options(identity: &Options, data: &Volume, sockets: &SocketDir) -> Re
     // No quota, so that a db that is over the user's can still be worked on.
     options.set("quota-backend-bytes", -1);
 
-    let (mut params, key) = (CertificateParams::new(["localhost".to_owned()])?, KeyPair::generate()?);
+    let (mut params, key) =
+        (CertificateParams::new(["localhost".to_owned()])?, KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?);
     params.distinguished_name.push(DnType::CommonName, "root");
     let certificate = params.self_signed(&key)?.pem();
     for (option, pem) in

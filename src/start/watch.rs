@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use tokio::time::sleep;
-use tracing::{info, warn};
+use tracing::warn;
 
 use super::Observer;
 
@@ -66,8 +66,7 @@ impl Watch {
             if !line.is_empty() && pace.unchanged_for() > QUIET {
                 log.warn(format!("Waiting: {line}"));
             }
-            sleep(SUSPICION / 5).await;
-            pace.pause().await;
+            tokio::join!(sleep(SUSPICION / 2), pace.pause());
         }
     }
 
@@ -100,8 +99,7 @@ impl Watch {
             && seen.me.reset.is_some()
             && !seen.policy.paused
         {
-            info!("Dropping the reset that was asked for here, as the cluster has quorum");
-            node.volume.clear_reset_request()?;
+            super::drop_reset(node)?;
         }
         Ok(plan)
     }

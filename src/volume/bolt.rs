@@ -14,7 +14,6 @@ const META_SUMMED: usize = 56;
 const BRANCH: u64 = 1;
 const LEAF: u64 = 2;
 /// Bounds on what a damaged file can make us read.
-
 const MAX_PAGE_BYTES: u64 = 64 << 20;
 const MAX_PAGES_LISTED: usize = 4096;
 const MAX_PAGES_PENDING: usize = 1 << 16;

@@ -12,14 +12,14 @@ use super::{Volume, access, durable};
 
 const REQUEST: &str = "reset.json";
 /// A request to stop a healthy cluster must not lie in wait on a volume that comes back weeks later.
-const REPLACING_LIFETIME: Duration = Duration::from_secs(300);
+const REPLACING_LIFETIME: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ResetRequest {
     pub without: Vec<String>,
     pub source: ResetSource,
-    /// A cluster to stop although it has quorum.
+    /// A cluster to stop even if it has quorum.
     pub replaces: Option<u64>,
     /// Whose data the volume held. Any other data came later, and so ends the request.
     pub member_id: Option<u64>,

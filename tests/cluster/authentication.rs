@@ -46,7 +46,8 @@ fn hammer_while_forming(mut cluster: Cluster) {
         while !is_formed.load(Ordering::Relaxed) && started.elapsed() < Duration::from_secs(120) {
             let error = outsider.put(url, "intruder", "").expect_err("an outsider wrote");
             refused += usize::from(error.contains("etcdserver:") || error.contains("auth:"));
-            std::thread::yield_now();
+            // Six of these would otherwise take the CPU from what they watch.
+            std::thread::sleep(Duration::from_millis(2));
         }
         refused
     };

@@ -52,8 +52,8 @@ fn each_kind_of_damage_is_replaced_from_a_healthy_cluster(version: &str) {
     // Without a raft snapshot, etcd makes a missing db again from its log.
     cluster.set("ETCD_SNAPSHOT_COUNT", "20").set("ETCD_STRICT_RECONFIG_CHECK", "false").form(3);
     let writer = cluster.writer();
-    let kinds: [(fn(&Member), &str); 6] = [
-        (break_a_checksum, "a checksum does not match"),
+    let kinds = [
+        (break_a_checksum as fn(&Member), "a checksum does not match"),
         (break_a_length, "impossible length"),
         (break_the_first_record, "is broken at byte 0"),
         (zero_the_dbs_head, "db is corrupt"),
@@ -174,7 +174,7 @@ fn a_permission_error_is_not_damage() {
     let ids = cluster.form(3);
     cluster[2].stop(SIGTERM);
     for file in [cluster[2].db(), cluster[2].wal()] {
-        fs::set_permissions(&file, fs::Permissions::from_mode(0)).unwrap();
+        fs::set_permissions(&file, fs::Permissions::from_mode(0o0)).unwrap();
         let mut powerless = cluster[2].in_namespace("setpriv");
         powerless.args(["--bounding-set=-dac_override,-dac_read_search", INIT]);
         assert_ne!(cluster[2].spawn(powerless).exit_code(), 0);

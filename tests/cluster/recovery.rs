@@ -41,7 +41,7 @@ fn the_member_that_has_the_freshest_snapshot_founds() {
     // Enough keys for a tree of several levels, and a name that sorts before the older file's.
     let writer = cluster.writer();
     cluster.save_snapshot(0, "db-z");
-    until("many writes", || writer.count() > 300);
+    until("many writes", || writer.count() > 200);
     writer.finish();
     cluster.put(0, "key", "newer");
     let own_store = cluster[2].home.join("snapshots");

@@ -106,15 +106,28 @@ fn a_volume_or_its_db_moves_to_fresh_machines() {
 
 #[test]
 fn a_reset_that_a_returning_quorum_overtakes_is_dropped() {
-    let mut cluster = formed(2, NEWEST, Security::Plain);
-    let ids = cluster.settles(0..2);
-    cluster.stop(0..2, SIGKILL)[0].run(&["reset", "--yes"]).succeeds();
+    let mut cluster = formed(3, NEWEST, Security::Plain);
+    let ids = cluster.settles(0..3);
+    cluster.stop(0..3, SIGKILL)[0].run(&["reset", "--yes"]).succeeds();
     cluster[0].run(&["reset", "--cancel"]).succeeds();
     cluster[0].run(&["reset", "--cancel"]).fails_saying(&["no reset"]);
-    assert!(cluster[0].run(&["reset", "--empty", "--yes"]).succeeds().out.contains("It first waits for m-1"));
-    assert_eq!(cluster.form(2), ids);
-    cluster[0].logs(&["Dropping the reset"]);
-    assert_eq!(cluster.settles(0..2), ids);
+    assert!(cluster[0].run(&["reset", "--yes"]).succeeds().out.contains("It first waits for m-1"));
+    cluster.start(1..3).put(1, "key", "value");
+    cluster[0].start().logs(&["Dropping the reset"]);
+    assert_eq!(cluster.settles(0..3), ids);
+}
+
+#[test]
+fn a_restore_into_a_stopped_cluster_holds_although_its_old_quorum_starts_first() {
+    let mut cluster = formed(3, NEWEST, Security::Plain);
+    cluster.put(0, "key", "wanted");
+    cluster.save(0);
+    cluster.put(0, "key", "a mistake");
+    cluster.stop(0..3, SIGKILL)[0].run(&["snapshot", "restore", "--yes"]).succeeds();
+    assert_eq!(cluster.start(1..3).get(1, "key").as_deref(), Some("a mistake"));
+    cluster.start(0..1)[0].logs(&["Restoring"]);
+    cluster.settles(0..3);
+    assert_eq!(cluster.get(1, "key").as_deref(), Some("wanted"));
 }
 
 #[test]

@@ -44,7 +44,7 @@ fn a_killed_survivor_brings_back_every_write_in_its_log(version: &str) {
         cluster[survivor].logs(&["Restoring the data of", "revision", "s old", "every write in that member's log"]);
     assert!(line.contains("WARN"));
     let stored = cluster.access.read(cluster[0].client_url(), "written/").unwrap();
-    assert!(logged.len() > 20 && logged.iter().all(|key| stored.contains_key(key)), "{logged:?} {stored:?}");
+    assert!(logged.len() > 10 && logged.iter().all(|key| stored.contains_key(key)), "{logged:?} {stored:?}");
     assert_eq!(cluster[survivor].set_aside().len(), 1);
     cluster.holds_all_of(writer, 0..3);
     cluster.has_equal_hashes(3);

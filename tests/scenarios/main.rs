@@ -102,7 +102,7 @@ fn observe(facts: &str) -> Observation {
         match line.split_whitespace().collect::<Vec<_>>().as_slice() {
             ["me", name, words @ ..] => seen.me = room(name, words),
             ["peer", name, "silent"] => peer(name, Answer::Silent("connection refused".into())),
-            ["peer", name, "waiting", words @ ..] => peer(name, Answer::Waiting(room(name, words))),
+            ["peer", name, "waiting", words @ ..] => peer(name, Answer::Waiting(Box::new(room(name, words)))),
             ["peer", name, "running", list, words @ ..] => {
                 let (cluster_id, removed_asker) =
                     (option(words, "cluster").map_or(1, id), words.contains(&"removed-me"));

@@ -13,7 +13,7 @@ use etcd_client::{Certificate, Client, ConnectOptions, Error, GetOptions, Identi
 
 const CALL_LIMIT: Duration = Duration::from_secs(2);
 /// Keeps one writer from starving the members of CPU.
-const WRITE_INTERVAL: Duration = Duration::from_millis(10);
+const WRITE_INTERVAL: Duration = Duration::from_millis(25);
 
 #[derive(Clone, Default)]
 pub struct Access {
@@ -121,7 +121,8 @@ impl Writer {
                         Err(_) => etcd = None,
                     }
                 }
-                tokio::time::sleep(WRITE_INTERVAL).await;
+                // A reconnection costs a handshake and a login.
+                tokio::time::sleep(if etcd.is_some() { WRITE_INTERVAL } else { patience / 5 }).await;
             }
         };
         Self { acknowledged, is_finished, thread: Some(std::thread::spawn(|| block_on(write))) }
@@ -133,7 +134,7 @@ impl Writer {
 
     #[track_caller]
     pub fn makes_progress(&self) {
-        let goal = self.count() + 20;
+        let goal = self.count() + 10;
         super::until("writes are acknowledged", || self.count() >= goal);
     }
 

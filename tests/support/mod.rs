@@ -22,11 +22,18 @@ pub use pki::Authority;
 pub use proxy::Proxy;
 pub use s3::S3;
 
-pub const INIT: &str = env!("CARGO_BIN_EXE_etcd-init");
+pub const INIT: &str = match option_env!("ETCD_INIT_UNDER_TEST") {
+    Some(path) => path,
+    None => env!("CARGO_BIN_EXE_etcd-init"),
+};
 pub const HTTP_PORT: u16 = 12381;
 pub const NEWEST: &str = "3.5.30";
 /// Every certificate also names `<member>.DOMAIN`.
 pub const DOMAIN: &str = "set.test";
+
+/// A benchmark times what it waits for.
+const LONGEST_PAUSE: Duration =
+    Duration::from_millis(if option_env!("ETCD_INIT_UNDER_TEST").is_some() { 20 } else { 400 });
 
 /// Generous, since it only bounds how long a failure takes to show.
 fn deadline() -> Duration {
@@ -52,12 +59,14 @@ fn fetched(name: &str) -> PathBuf {
 pub fn eventually<T, E: Display>(what: &str, mut attempt: impl FnMut() -> Result<T, E>) -> T {
     let started = Instant::now();
     loop {
+        let tried = Instant::now();
         match attempt() {
             Ok(value) => return value,
             Err(error) if started.elapsed() > deadline() => panic!("never happened: {what}: {error}"),
-            Err(_) => {
-                std::thread::sleep((started.elapsed() / 50).clamp(Duration::from_millis(1), Duration::from_millis(50)))
-            }
+            // A costly attempt, on a busy machine, must leave the CPU to what it waits for.
+            Err(_) => std::thread::sleep(
+                (started.elapsed() / 50).max(tried.elapsed() * 4).clamp(Duration::from_millis(1), LONGEST_PAUSE),
+            ),
         }
     }
 }

@@ -13,12 +13,17 @@ pub struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
 }
 
+/// The default, P-384, would be most of the CPU that a test uses.
+fn new_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
+}
+
 impl Authority {
     pub fn new(directory: &Path, name: &str) -> Self {
         let mut params = CertificateParams::default();
         params.distinguished_name.push(DnType::CommonName, name);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+        let issuer = CertifiedIssuer::self_signed(params, new_key()).unwrap();
         let path = directory.join(format!("{name}.pem"));
         fs::write(&path, issuer.pem()).unwrap();
         Self { path, issuer }
@@ -33,7 +38,7 @@ impl Authority {
         let mut params = CertificateParams::new(hosts.iter().map(|host| host.to_string()).collect::<Vec<_>>()).unwrap();
         params.distinguished_name.push(DnType::CommonName, name);
         params.extended_key_usages = usages.to_vec();
-        let key = KeyPair::generate().unwrap();
+        let key = new_key();
         let write = |extension: &str, pem: String| {
             let [path, partial] =
                 [extension, "partial"].map(|extension| self.path.with_file_name(format!("{name}.{extension}")));

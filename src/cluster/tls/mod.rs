@@ -115,9 +115,13 @@ pub fn server(settings: &Settings, side: Side) -> Result<ServerConfig> {
     let identity = match KeyPair::of(settings, side, "") {
         Some(pair) => pair.load(settings)?,
         None => {
-            let made = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
-            let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
-            CertifiedKey::from_der(vec![made.cert.into()], key, &provider())?
+            let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+            let certificate = rcgen::CertificateParams::new(["localhost".to_owned()])?.self_signed(&key)?;
+            CertifiedKey::from_der(
+                vec![certificate.into()],
+                PrivateKeyDer::Pkcs8(key.serialize_der().into()),
+                &provider(),
+            )?
         }
     };
     let config = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
