@@ -12,7 +12,7 @@ use crate::{Entrypoint, compare};
 
 const LAUNCHES: usize = 31;
 /// Raft's election timer is random, and spreads a first boot over a second.
-const BOOTS: usize = 15;
+const BOOTS: usize = 11;
 const ROLLS: usize = 7;
 /// A write that takes longer goes to the next member, so this bounds what the client adds to a stall.
 const WRITE_PATIENCE: Duration = Duration::from_millis(50);
@@ -58,7 +58,9 @@ pub fn boot() {
         let started = Instant::now();
         cluster.members[..3].iter_mut().for_each(|member| entrypoint.start(member));
         let lists_three_voters = |member: &Member| {
-            let (_, list) = http(member.peer_url(), "GET /members", "").unwrap_or_default();
+            // A port that is still opening holds a request, and the wait would be counted.
+            let (_, list) =
+                http_within(Duration::from_millis(50), member.peer_url(), "GET /members", "").unwrap_or_default();
             list.matches("clientURLs").count() == 3 && !list.contains("isLearner")
         };
         until("all vote", || cluster.members[..3].iter().any(lists_three_voters));

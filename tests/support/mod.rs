@@ -13,7 +13,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use client::{Access, Entry, Writer, block_on, http};
+pub use client::{Access, Entry, Writer, block_on, http, http_within};
 pub use cluster::{CLIENT_PORT, Cluster, PASSWORD, PEER_PORT, Security};
 pub use kubernetes::ApiServer;
 pub use member::{Member, Ran, children_of};
