@@ -1,5 +1,6 @@
 //! A member at rest, and its probes.
 
+use std::collections::HashMap;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -9,8 +10,8 @@ use nix::unistd::Pid;
 use crate::support::*;
 use crate::{Entrypoint, compare, cost_of, init_command, memory_mib, row};
 
-/// Longer than every periodic duty but the one that sheds memory.
-const REST: Duration = Duration::from_secs(40);
+/// A multiple of every duty's period, but for the one that sheds memory.
+const REST_SECONDS: u32 = 120;
 /// Past the errands of a start.
 const WARM_UP: Duration = Duration::from_secs(8);
 const PROBES: usize = 101;
@@ -22,26 +23,34 @@ fn cpu_seconds(pid: Pid) -> f64 {
 
 /// The most among three members, so the leader's.
 pub fn idle() {
-    for (security, kind) in KINDS {
-        let mut cluster = Cluster::new(3, NEWEST, security);
-        cluster.form_until_ready(3);
-        std::thread::sleep(WARM_UP);
-        let pids: Vec<_> = cluster.members[..3].iter().map(|member| [member.pid(), member.etcd_pid()]).collect();
-        let (started, before): (_, Vec<_>) = (Instant::now(), pids.iter().map(|pair| pair.map(cpu_seconds)).collect());
-        std::thread::sleep(REST);
-        let show = |what: &str, unit: &str, target: &str, value: &dyn Fn(usize, usize) -> f64| {
-            let [init, etcd] = [0, 1]
-                .map(|side| format!("{:.3} {unit}", (0..3).map(|member| value(member, side)).fold(0.0, f64::max)));
+    let mut clusters = KINDS.map(|(security, _)| Cluster::new(3, NEWEST, security));
+    clusters.iter_mut().for_each(|cluster| _ = cluster.form_until_ready(3));
+    let pids = clusters
+        .each_ref()
+        .map(|cluster| [Member::pid, Member::etcd_pid].map(|pid| [0, 1, 2].map(|index| pid(&cluster[index]))));
+    std::thread::sleep(WARM_UP);
+    let all = || pids.as_flattened().as_flattened().iter().copied();
+    let (started, before): (_, HashMap<_, _>) = (Instant::now(), all().map(|pid| (pid, cpu_seconds(pid))).collect());
+    let mut resident = HashMap::new();
+    for _ in 0..REST_SECONDS {
+        std::thread::sleep(Duration::from_secs(1));
+        for pid in all() {
+            let most = resident.entry(pid).or_insert(0.0_f64);
+            *most = most.max(memory_mib(pid, "VmRSS:").unwrap());
+        }
+    }
+    for (pids, (_, kind)) in pids.iter().zip(KINDS) {
+        let show = |what: &str, unit: &str, target: &str, value: &dyn Fn(Pid) -> f64| {
+            let [init, etcd] =
+                pids.map(|side| format!("{:.3} {unit}", side.map(value).into_iter().fold(0.0, f64::max)));
             row(&format!("{what}, {kind}"), &init, &etcd, target);
         };
-        let share = |member: usize, side: usize| {
-            (cpu_seconds(pids[member][side]) - before[member][side]) / started.elapsed().as_secs_f64()
-        };
-        show("idle CPU", "% of a core", "under 0.1%", &|member, side| 100.0 * share(member, side));
-        show("resident memory", "MiB", "at most 6 MiB", &|member, side| {
-            memory_mib(pids[member][side], "VmRSS:").unwrap()
+        show("idle CPU", "% of a core", "under 0.1%", &|pid| {
+            100.0 * (cpu_seconds(pid) - before[&pid]) / started.elapsed().as_secs_f64()
         });
-        show("peak memory", "MiB", "", &|member, side| memory_mib(pids[member][side], "VmHWM:").unwrap());
+        show("resident memory", "MiB", "at most 6 MiB", &|pid| resident[&pid]);
+        show("of that, not from a file", "MiB", "", &|pid| memory_mib(pid, "RssAnon:").unwrap());
+        show("peak memory, at the start", "MiB", "", &|pid| memory_mib(pid, "VmHWM:").unwrap());
     }
 }
 

@@ -12,7 +12,9 @@ use crate::{Entrypoint, compare};
 
 const LAUNCHES: usize = 31;
 /// Raft's election timer is random, and spreads a first boot over a second.
-const BOOTS: usize = 11;
+const BOOTS: usize = 21;
+/// One that takes longer has its log shown.
+const SLOW_BOOT: Duration = Duration::from_secs(5);
 const ROLLS: usize = 7;
 /// A write that takes longer goes to the next member, so this bounds what the client adds to a stall.
 const WRITE_PATIENCE: Duration = Duration::from_millis(50);
@@ -66,7 +68,12 @@ pub fn boot() {
         until("all vote", || cluster.members[..3].iter().any(lists_three_voters));
         let all_vote = started.elapsed();
         (0..3).for_each(|index| _ = cluster.put(index, "key", "value"));
-        [all_vote, started.elapsed()].map(|elapsed| elapsed.as_secs_f64())
+        let all_serve = started.elapsed();
+        if entrypoint == Entrypoint::Init && all_serve > SLOW_BOOT {
+            eprintln!("a slow boot:");
+            cluster.show_logs();
+        }
+        [all_vote, all_serve].map(|elapsed| elapsed.as_secs_f64())
     });
 }
 

@@ -9,14 +9,13 @@ use tokio::runtime::Handle;
 use crate::cluster::{Alarm, AlarmKind, Api, Standing};
 use crate::node::Node;
 use crate::settings::Location;
-use crate::snapshot::{self, Clues, Facts, Progress, Pruned, Saved, Store, off_thread};
+use crate::snapshot::{self, Clues, Facts, Naming, Progress, Pruned, Saved, Store, off_thread};
 
-/// With a `name`, writes that file and nothing else.
 pub async fn save(
     node: &Node,
     api: &Api,
     store: &Location,
-    name: Option<String>,
+    naming: Naming,
     progress: Option<Progress>,
 ) -> Result<Saved> {
     // A member that is cut off still serves a snapshot, however stale. This reads through quorum.
@@ -31,7 +30,7 @@ pub async fn save(
     let (settings, store, api) = (Arc::clone(&node.settings), store.clone(), api.clone());
     off_thread(move || {
         let store = Store::new(&store, &settings.own)?;
-        let saved = snapshot::save(&store, name.as_deref(), &settings.own, facts, |keep| {
+        let saved = snapshot::save(&store, &naming, &settings.own, facts, |keep| {
             let broke = |failure| io::Error::other(format!("etcd's stream broke: {failure}"));
             let (mut next, mut stream) = Handle::current().block_on(api.snapshot()).map_err(broke)?;
             let mut done = 0;
@@ -43,7 +42,7 @@ pub async fn save(
             }
             Ok(())
         })?;
-        if name.is_none() {
+        if !matches!(naming, Naming::Given(_)) {
             store.mark(cluster_id, &saved.facts.history)?;
         }
         Ok(saved)

@@ -10,6 +10,7 @@ pub mod decide;
 mod defrag;
 mod duties;
 mod health;
+mod kubernetes;
 mod logging;
 mod node;
 mod pace;

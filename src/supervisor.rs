@@ -105,7 +105,7 @@ async fn run_etcd(
     let mut launched = launch.spawn(node).await?;
     let etcd = &mut launched.etcd;
     let socket_dir = launched.sockets.as_ref().map(|sockets| sockets.path().to_owned());
-    let running = node.vitals.launched(etcd.pid(), &node.dialer, socket_dir);
+    let running = node.vitals.launched(etcd.pid(), launched.relay.news.clone(), &node.dialer, socket_dir);
     let run = Run {
         node: node.clone(),
         etcd: running.clone(),

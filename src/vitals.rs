@@ -8,8 +8,9 @@ use std::time::Instant;
 use nix::unistd::Pid;
 use tokio::sync::Notify;
 
-use crate::cluster::{Api, Dialer, Failure, OwnPeerPort};
+use crate::cluster::{Api, Dialer, Failure, OwnPort};
 use crate::decide::{Mode, View};
+use crate::process::News;
 
 pub struct Vitals {
     etcd: RefCell<Option<Rc<Etcd>>>,
@@ -44,9 +45,20 @@ impl Vitals {
         self.etcd.borrow().clone()
     }
 
-    pub fn launched(&self, pid: Pid, dialer: &Dialer, socket_dir: Option<PathBuf>) -> Rc<Etcd> {
-        let (api, peer_port, has_loaded) = Default::default();
-        let etcd = Rc::new(Etcd { pid, dialer: dialer.clone(), socket_dir, api, peer_port, has_loaded });
+    pub fn launched(&self, pid: Pid, news: News, dialer: &Dialer, socket_dir: Option<PathBuf>) -> Rc<Etcd> {
+        let (api, peer_port, health_port, has_loaded, has_version, hides_alarms) = Default::default();
+        let etcd = Rc::new(Etcd {
+            pid,
+            news,
+            dialer: dialer.clone(),
+            socket_dir,
+            api,
+            peer_port,
+            health_port,
+            has_loaded,
+            has_version,
+            hides_alarms,
+        });
         self.etcd.replace(Some(etcd.clone()));
         self.waiting_since.set(None);
         etcd
@@ -64,11 +76,17 @@ impl Vitals {
 /// One run of etcd. Its connections stay open, which is what keeps probes and idling cheap.
 pub struct Etcd {
     pid: Pid,
+    pub news: News,
     dialer: Dialer,
-    pub socket_dir: Option<PathBuf>,
+    socket_dir: Option<PathBuf>,
     api: RefCell<Option<Api>>,
-    peer_port: RefCell<Option<OwnPeerPort>>,
+    peer_port: RefCell<Option<OwnPort>>,
+    health_port: RefCell<Option<OwnPort>>,
     has_loaded: Cell<bool>,
+    /// The cluster's version is decided, which it then stays.
+    pub has_version: Cell<bool>,
+    /// Its Status call has asked for a login. Each refusal costs it a log line.
+    pub hides_alarms: Cell<bool>,
 }
 
 impl Etcd {
@@ -90,13 +108,21 @@ impl Etcd {
 
     pub async fn on_peer_port<T>(
         &self,
-        work: impl AsyncFnOnce(&mut OwnPeerPort) -> Result<T, Failure>,
+        work: impl AsyncFnOnce(&mut OwnPort) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         let mut port = self.peer_port.take().unwrap_or_else(|| self.dialer.own_peer_port());
         let done = work(&mut port).await;
         self.has_loaded.set(self.has_loaded.get() || done.is_ok());
         self.peer_port.replace(Some(port));
         done
+    }
+
+    pub async fn names_corruption(&self) -> Result<bool, Failure> {
+        let mut port =
+            self.health_port.take().unwrap_or_else(|| self.dialer.own_health_port(self.socket_dir.as_deref()));
+        let named = port.names_corruption().await;
+        self.health_port.replace(Some(port));
+        named
     }
 
     pub async fn view(&self) -> Result<View, Failure> {

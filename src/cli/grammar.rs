@@ -21,6 +21,18 @@ Examples:
   etcd-init snapshot save
   etcd-init reset --without etcd-1 etcd-2";
 
+const RESET_EXAMPLES: &str = "\
+Examples:
+  etcd-init reset                           most volumes are lost, and every member runs
+  etcd-init reset --without etcd-1 etcd-2   those two are gone for good
+  etcd-init reset --from /snapshots/db-1    roll back";
+
+const SNAPSHOT_EXAMPLES: &str = "\
+Examples:
+  etcd-init snapshot save s3://backups/prod/
+  etcd-init snapshot list --json
+  etcd-init snapshot restore --to /tmp/drill";
+
 /// PID 1 for etcd containers: configures etcd, decides how the member starts, and runs it.
 #[derive(Parser)]
 #[command(name = "etcd-init", version, after_help = EXAMPLES)]
@@ -42,6 +54,8 @@ pub enum Command {
     },
     /// Print etcd's configuration, with secrets hidden
     Config(EtcdFlags),
+    /// Check the settings, prepare the volume, and return
+    Setup,
     /// Show the members, and this volume's set-aside data
     Status(Format),
     /// Exit 0 if this member passes the probe
@@ -68,9 +82,10 @@ pub enum Command {
     /// Leave the cluster before a stop, if its quorum survives that
     Prestop,
     /// Recover by hand: found a new cluster from the freshest copy, or from one that you name
+    #[command(after_help = RESET_EXAMPLES)]
     Reset(Reset),
     /// Save, check, restore and prune snapshots
-    #[command(subcommand)]
+    #[command(subcommand, after_help = SNAPSHOT_EXAMPLES)]
     Snapshot(Snapshot),
     /// Stop this member's automatic changes to members and data
     Pause,
@@ -79,6 +94,11 @@ pub enum Command {
     /// Manage data that was set aside
     #[command(subcommand)]
     SetAside(SetAside),
+    /// From a pod, create a Secret with a random `password` and `token-key`, unless it exists
+    CreateSecret { name: String },
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  etcd-init completions bash >/etc/bash_completion.d/etcd-init")]
+    Completions { shell: clap_complete::Shell },
     #[command(external_subcommand)]
     Other(Vec<OsString>),
 }

@@ -1,27 +1,29 @@
 //! From the command line to an exit status.
 
 mod grammar;
+mod spellings;
 
-use std::ffi::OsString;
-use std::path::Path;
 use std::process::Command as Program;
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use self::grammar::{Cli, Command, EtcdFlags, Reset, SetAside, Snapshot};
+use self::spellings::{Spelling, normalise};
 use crate::commands::{self, Origin, snapshot};
 use crate::logging;
 use crate::node::Node;
 use crate::process::{Signals, run_in_foreground};
 use crate::settings::Settings;
 
+use crate::volume;
+
 pub fn main() -> ! {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().thread_keep_alive(Duration::from_secs(2)).build();
     let ran = runtime.map(|runtime| {
-        let code = tokio::task::LocalSet::new().block_on(&runtime, dispatch());
+        let code = tokio::task::LocalSet::new().block_on(&runtime, Box::pin(dispatch()));
         // Dropping the runtime would wait for a DNS lookup or a hash that nobody needs any more.
         runtime.shutdown_background();
         code
@@ -37,7 +39,8 @@ pub fn main() -> ! {
 
 async fn dispatch() -> Result<i32> {
     let signals = Signals::take()?;
-    let (words, is_etcd_command) = normalise(std::env::args_os().collect());
+    let (words, spelling) = normalise(std::env::args_os().collect());
+    let is_script = spelling == Spelling::Script;
     let command = Cli::parse_from(words).command.unwrap_or(Command::Run(EtcdFlags::default()));
     let flags = match &command {
         Command::Other(words) => {
@@ -45,24 +48,35 @@ async fn dispatch() -> Result<i32> {
             program.args(&words[1..]);
             return Ok(run_in_foreground(signals, program).await);
         }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Cli::command(), "etcd-init", &mut script);
+            return commands::print(&String::from_utf8_lossy(&script)).map(|()| 0);
+        }
         Command::Run(etcd) | Command::Config(etcd) | Command::Plan { etcd, .. } => etcd.flags.as_slice(),
         _ => &[],
     };
-    let (settings, mut report) = Settings::load(&std::env::vars_os().collect::<Vec<_>>(), flags);
+    let (mut settings, mut report) = Settings::load(&std::env::vars_os().collect::<Vec<_>>(), flags);
     logging::init(&settings.own);
     if let Command::Etcdctl { arguments } = &command {
         return Ok(run_in_foreground(signals, commands::etcdctl(settings, arguments)).await);
     }
 
+    volume::locate(&mut settings, &mut report);
     let (children, mut stop) = signals.supervise();
     let node = Node::new(settings, children);
     if let Command::Run(_) = command {
-        return commands::run(node, report, is_etcd_command, stop).await;
+        // On the heap, or every probe would pay for its size.
+        return Box::pin(commands::run(node, report, spelling == Spelling::Etcd, stop)).await;
     }
     let work = async {
         match command {
             Command::Plan { format, .. } => return commands::plan(&node, report, format.json).await,
             Command::Config(_) => return commands::config(&node, report).await,
+            Command::Setup => return commands::setup(&node, report).await,
+            Command::Health { timeout, .. } if is_script => {
+                return commands::healthcheck(&node, timeout).await.map(|()| 0);
+            }
             // The init has the settings, and a probe needs only its name.
             Command::Health { probe, timeout } => return commands::health(&node, probe, timeout).await.map(|()| 0),
             // These run again and again, and the member's own start has logged the warnings.
@@ -75,7 +89,9 @@ async fn dispatch() -> Result<i32> {
             Command::Status(format) => commands::status(&node, format.json).await,
             Command::Defrag { threshold } => commands::defrag(&node, threshold.filter(|percent| *percent > 0)).await,
             Command::Preupgrade => commands::preupgrade(&node).await,
-            Command::Prestop => commands::prestop(&node).await,
+            Command::Prestop => commands::prestop(&node, is_script).await,
+            Command::CreateSecret { name } => commands::create_secret(&node, &name).await,
+            Command::Snapshot(_) if is_script => snapshot::save_by_minute(&node).await,
             Command::Reset(arguments) => reset(&node, arguments).await,
             Command::Snapshot(command) => with_snapshots(&node, command).await,
             Command::Pause => commands::pause(&node),
@@ -84,6 +100,8 @@ async fn dispatch() -> Result<i32> {
             Command::Run(_)
             | Command::Plan { .. }
             | Command::Config(_)
+            | Command::Setup
+            | Command::Completions { .. }
             | Command::Health { .. }
             | Command::Etcdctl { .. }
             | Command::Other(_) => {
@@ -122,23 +140,4 @@ async fn with_snapshots(node: &Node, command: Snapshot) -> Result<()> {
             commands::reset(node, Origin::Snapshot(snapshot), roster.without, consent.yes).await
         }
     }
-}
-
-/// Rewrites the spellings of other entrypoints: `-- COMMAND`, `etcd FLAGS` and bare etcd flags.
-/// Also says whether the command was `etcd`.
-fn normalise(mut words: Vec<OsString>) -> (Vec<OsString>, bool) {
-    if words.get(1).is_some_and(|word| word == "--") {
-        words.remove(1);
-    }
-    let asks_for_text =
-        |word: &OsString| ["-h", "-help", "--help", "-V", "-version", "--version"].iter().any(|flag| word == flag);
-    let Some(first) = words.get(1).filter(|_| !words.iter().any(asks_for_text)) else { return (words, false) };
-    let is_flag = |word: &OsString| word.as_encoded_bytes().starts_with(b"-");
-    // `etcd grpc-proxy` and `etcd gateway` are no members.
-    let is_etcd_command =
-        Path::new(first).file_name().is_some_and(|name| name == "etcd") && words.get(2).is_none_or(is_flag);
-    if is_etcd_command || is_flag(first) {
-        words.splice(1..1 + usize::from(is_etcd_command), ["run".into(), "--".into()]);
-    }
-    (words, is_etcd_command)
 }

@@ -5,7 +5,7 @@ use http::StatusCode;
 
 use super::http::{Http, Reply};
 use super::room::wire;
-use super::tls::{self, Target};
+use super::tls;
 use super::{Asker, Dialer, Failure};
 use crate::crypto::random_id;
 use crate::decide::{Answer, Identity, Member, Room, View, share_address};
@@ -29,7 +29,7 @@ impl Dialer {
     }
 
     async fn ask_at(&self, url: &Url, name: &str, asker: &Asker) -> Result<(Answer, Vec<Listed>), Failure> {
-        let mut port = self.peer_port(url, Target::Other).await?;
+        let mut port = self.peer_port(url).await?;
         if let Some((room, members)) = self.room_at(&mut port, url, asker).await? {
             if !leads_to(url, name, &room.name, &room.peer_urls) {
                 return Err(stray(format!(
@@ -40,7 +40,7 @@ impl Dialer {
             }
             return Ok((Answer::Waiting(Box::new(room)), members));
         }
-        let mut view = view_at(&mut port).await?;
+        let mut view = view_in(&port.get("/members", &[]).await?)?;
         let listed: Vec<_> = self.settings.members.iter().flat_map(|member| url::strings(&member.urls)).collect();
         let is_ours = |member: &Member| {
             leads_to(url, name, &member.name, &member.peer_urls) || share_address(&member.peer_urls, &listed)
@@ -92,9 +92,8 @@ impl Dialer {
     }
 }
 
-pub(super) async fn view_at(port: &mut Http) -> Result<View, Failure> {
-    let reply = port.get("/members", &[]).await?;
-    let cluster_id = expect_ok(&reply)?.header(CLUSTER_ID).and_then(|id| u64::from_str_radix(id, 16).ok());
+pub(super) fn view_in(reply: &Reply) -> Result<View, Failure> {
+    let cluster_id = expect_ok(reply)?.header(CLUSTER_ID).and_then(|id| u64::from_str_radix(id, 16).ok());
     match (cluster_id, serde_json::from_slice::<Vec<StoredMember>>(&reply.body)) {
         (Some(cluster_id), Ok(members)) => {
             Ok(View { cluster_id, members: members.into_iter().map(Member::from).collect(), removed_asker: false })

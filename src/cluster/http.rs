@@ -27,8 +27,8 @@ pub struct Reply {
 }
 
 impl Dialer {
-    pub(super) async fn peer_port(&self, url: &Url, target: Target) -> Result<Http, Failure> {
-        self.http(url, Side::Peer, target).await
+    pub(super) async fn peer_port(&self, url: &Url) -> Result<Http, Failure> {
+        self.http(url, Side::Peer, Target::Other).await
     }
 
     pub(super) async fn http(&self, url: &Url, side: Side, target: Target) -> Result<Http, Failure> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use etcd_client::{AlarmAction, AlarmOptions, AlarmType, SnapshotResponse, SnapshotStreaming, StatusResponse};
 
-use super::{Api, Failure, within};
+use super::{Api, Failure, Ledger, within};
 use crate::decide::History;
 use crate::volume::{LINEAGE_KEY, Lineage};
 
@@ -95,7 +95,7 @@ impl Api {
     }
 
     pub async fn standing(&self) -> Result<Standing, Failure> {
-        let (quorum, (lineage, revision)) = (self.quorum().await?, self.lineage().await?);
+        let Ledger { quorum, lineage, revision } = self.ledger().await?;
         let members = quorum.members.iter();
         let ids =
             [quorum.cluster_id].into_iter().chain(members.clone().map(|member| member.id)).chain(lineage.ancestors);
@@ -104,13 +104,6 @@ impl Api {
             history: History { generation: lineage.generation, revision, ids: ids.collect() },
             peer_urls: members.flat_map(|member| member.peer_urls.clone()).collect(),
         })
-    }
-
-    /// With the current revision.
-    pub async fn lineage(&self) -> Result<(Lineage, u64), Failure> {
-        let found = self.read(|mut etcd| async move { etcd.get(LINEAGE_KEY, None).await }).await?;
-        let lineage = found.kvs().first().and_then(|pair| serde_json::from_slice(pair.value()).ok());
-        Ok((lineage.unwrap_or_default(), found.header().map_or(0, |header| header.revision().unsigned_abs())))
     }
 
     pub async fn record(&self, lineage: &Lineage) -> Result<(), Failure> {

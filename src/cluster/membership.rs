@@ -4,15 +4,46 @@ use etcd_client::{GetOptions, MemberAddOptions};
 
 use super::{Api, Dialer, Failure};
 use crate::decide::{Member, Quorum};
+use crate::volume::{LINEAGE_KEY, Lineage};
+
+const OWN_KEYS: &str = "/etcd-init/";
 
 /// One key for each name that `preupgrade` took out.
 const RETIRED: &str = "/etcd-init/retired/";
 
+/// The members and the init's own keys, as a voter with quorum has them.
+pub struct Ledger {
+    pub quorum: Quorum,
+    pub lineage: Lineage,
+    pub revision: u64,
+}
+
 impl Api {
-    /// The list is read after a linearizable read on the same member, so it is not stale.
     pub async fn quorum(&self) -> Result<Quorum, Failure> {
-        let keys = || Some(GetOptions::new().with_prefix().with_keys_only());
-        let marks = self.read(|mut etcd| async move { etcd.get(RETIRED, keys()).await }).await?;
+        self.ledger().await.map(|ledger| ledger.quorum)
+    }
+
+    /// The list is read after a linearizable read on the same member, so it is not stale.
+    pub async fn ledger(&self) -> Result<Ledger, Failure> {
+        let keys = self
+            .read(|mut etcd| async move { etcd.get(OWN_KEYS, Some(GetOptions::new().with_prefix())).await })
+            .await?;
+        let lineage = keys.kvs().iter().find(|pair| pair.key() == LINEAGE_KEY.as_bytes());
+        let lineage: Lineage = lineage.and_then(|pair| serde_json::from_slice(pair.value()).ok()).unwrap_or_default();
+        let retired = keys.kvs().iter().filter_map(|pair| Some(pair.key_str().ok()?.strip_prefix(RETIRED)?.to_owned()));
+        let (cluster_id, revision) =
+            keys.header().map_or((0, 0), |header| (header.cluster_id(), header.revision().unsigned_abs()));
+        let quorum = Quorum {
+            cluster_id,
+            members: self.members().await?,
+            retired: retired.collect(),
+            ancestors: lineage.ancestors.clone(),
+        };
+        Ok(Ledger { quorum, lineage, revision })
+    }
+
+    /// As far as this member has applied.
+    pub async fn members(&self) -> Result<Vec<Member>, Failure> {
         let list = self.read(|mut etcd| async move { etcd.member_list().await }).await?;
         let member = |member: &etcd_client::Member| Member {
             id: member.id(),
@@ -21,16 +52,7 @@ impl Api {
             client_urls: member.client_urls().to_vec(),
             learner: member.is_learner(),
         };
-        Ok(Quorum {
-            cluster_id: marks.header().map_or(0, |header| header.cluster_id()),
-            members: list.members().iter().map(member).collect(),
-            retired: marks
-                .kvs()
-                .iter()
-                .filter_map(|mark| Some(mark.key_str().ok()?.strip_prefix(RETIRED)?.to_owned()))
-                .collect(),
-            ancestors: self.lineage().await?.0.ancestors,
-        })
+        Ok(list.members().iter().map(member).collect())
     }
 
     pub async fn add_learner(&self, peer_urls: &[String]) -> Result<(), Failure> {

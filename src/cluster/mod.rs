@@ -9,6 +9,7 @@ mod listener;
 mod lock;
 mod maintenance;
 pub mod membership;
+mod own;
 mod reach;
 pub mod room;
 mod survey;
@@ -25,7 +26,8 @@ pub use dns::resolves;
 pub use listener::Listeners;
 pub use lock::Lock;
 pub use maintenance::{Alarm, AlarmKind, Standing};
-pub use reach::{OwnPeerPort, SOCKET};
+pub use membership::Ledger;
+pub use own::{OwnPort, SOCKET};
 pub use survey::{Asker, unasked};
 
 use crate::settings::Settings;

@@ -1,64 +1,16 @@
 //! Finds a way to a member. Advertised client URLs may be shared, loopback or unresolvable, so
 //! members are known by their peer URLs.
 
-use std::path::Path;
-
 use etcd_client::StatusResponse;
 use futures_util::future::{join_all, select_ok};
 
-use super::ask::view_at;
-use super::http::Http;
-use super::tls::{self, Target};
+use super::tls::Target;
 use super::{Api, Asker, Dialer, Failure};
 use crate::decide::{Answer, Member, Quorum, View, voters};
 use crate::settings::url::Scheme;
-use crate::settings::{Listed, Side, Url};
-
-/// etcd's private client listener, in its working directory. It wants a port even on a socket.
-pub const SOCKET: &str = "client:0";
+use crate::settings::{Listed, Url};
 
 impl Dialer {
-    /// This member's own client listener, a plain one if it has any.
-    pub fn own_client_url(&self) -> Option<Url> {
-        self.settings.options.urls("listen-client-urls").iter().min_by_key(|url| url.is_tls()).map(Url::dialable)
-    }
-
-    /// Whether etcd would demand a client certificate that this member does not have.
-    pub fn is_locked_out(&self) -> bool {
-        self.own_client_url().is_some_and(|url| url.is_tls())
-            && self.settings.options.get("trusted-ca-file").is_some()
-            && !matches!(tls::client_identity(&self.settings, Side::Client), Ok(Some(_)))
-    }
-
-    /// Through the private socket in `socket_dir`, or else the public listener.
-    pub async fn own_api(&self, socket_dir: Option<&Path>) -> Result<Api, Failure> {
-        self.api(&self.own_url(socket_dir)?, Target::Own).await
-    }
-
-    fn own_url(&self, socket_dir: Option<&Path>) -> Result<Url, Failure> {
-        let socket = |directory: &Path| Url {
-            scheme: Scheme::Unix,
-            host: directory.join(SOCKET).display().to_string(),
-            port: 0,
-        };
-        let url = socket_dir.map(socket).or_else(|| self.own_client_url());
-        url.ok_or_else(|| Failure::Unreachable("there is no client listener".to_owned()))
-    }
-
-    /// By `/health`, which needs no login on the versions whose Status call does.
-    pub async fn own_health_names_corruption(&self, socket_dir: Option<&Path>) -> Result<bool, Failure> {
-        let plain =
-            |option| self.settings.options.urls(option).iter().min_by_key(|url| url.is_tls()).map(Url::dialable);
-        let url = match plain("listen-client-http-urls") {
-            // The other listeners then speak only gRPC.
-            Some(url) => plain("listen-metrics-urls").unwrap_or(url),
-            None => self.own_url(socket_dir)?,
-        };
-        let mut port = self.http(&url, Side::Client, Target::Own).await?;
-        let reply = port.get("/health?serializable=true&exclude=NOSPACE", &[]).await?;
-        Ok(String::from_utf8_lossy(&reply.body).contains("CORRUPT"))
-    }
-
     /// The first success of `work` on any way to any of `members`, else the most telling failure.
     async fn on_any<'a, T, F>(
         &self,
@@ -154,10 +106,6 @@ impl Dialer {
         };
         join_all(members.iter().map(answers)).await.into_iter().flatten().collect()
     }
-
-    pub fn own_peer_port(&self) -> OwnPeerPort {
-        OwnPeerPort { dialer: self.clone(), open: None }
-    }
 }
 
 /// Its first client URL, and the same port on its peer host.
@@ -173,60 +121,4 @@ fn client_urls(member: &Member) -> Vec<Url> {
     }
     let is_local = first.dialable().is_loopback() && !peer.is_loopback();
     [(!is_local).then(|| first.dialable()), Some(first.with_host(&peer.host))].into_iter().flatten().collect()
-}
-
-/// This member's own peer port, on a connection that stays open between looks.
-pub struct OwnPeerPort {
-    dialer: Dialer,
-    open: Option<Http>,
-}
-
-impl OwnPeerPort {
-    pub async fn view(&mut self) -> Result<View, Failure> {
-        if let Some(port) = &mut self.open
-            && let Ok(view) = view_at(port).await
-        {
-            return Ok(view);
-        }
-        self.open = None;
-        self.connect(async |mut port| Ok((view_at(&mut port).await?, port))).await.map(|(view, port)| {
-            self.open = Some(port);
-            view
-        })
-    }
-
-    /// Whether etcd or the waiting room answers at all.
-    pub async fn responds(&self) -> Result<(), Failure> {
-        self.connect(async |mut port| port.get("/version", &[]).await.map(drop)).await
-    }
-
-    /// etcd opens to clients a moment before its cluster's version is decided.
-    pub async fn has_cluster_version(&mut self) -> Result<bool, Failure> {
-        self.view().await?;
-        let Some(port) = &mut self.open else { return Ok(false) };
-        let version =
-            serde_json::from_slice::<serde_json::Value>(&port.get("/version", &[]).await?.body).unwrap_or_default();
-        Ok(version["etcdcluster"].as_str().is_some_and(|version| version != "not_decided"))
-    }
-
-    async fn connect<T, F>(&self, work: impl Fn(Http) -> F) -> Result<T, Failure>
-    where
-        F: Future<Output = Result<T, Failure>>,
-    {
-        let settings = &self.dialer.settings;
-        let mut urls: Vec<_> = settings.options.urls("listen-peer-urls").iter().map(Url::dialable).collect();
-        urls.extend(settings.peer_urls.iter().cloned());
-        // With a CA, etcd matches our certificate against our source address, which is not loopback's.
-        if settings.options.get("peer-trusted-ca-file").is_some() {
-            urls.reverse();
-        }
-        let mut result = Err(Failure::Timeout);
-        for url in &urls {
-            result = async { work(self.dialer.peer_port(url, Target::Own).await?).await }.await;
-            if result.is_ok() {
-                break;
-            }
-        }
-        result
-    }
 }

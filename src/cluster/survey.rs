@@ -5,7 +5,7 @@ use futures_util::future::join_all;
 
 use super::Dialer;
 use super::dns::{self, Miss};
-use super::tls::Target;
+
 use crate::decide::{Answer, Identity, OwnAddress, Peer, share_address};
 use crate::settings::{Listed, Settings, url};
 
@@ -105,7 +105,7 @@ impl Dialer {
     pub async fn own_address(&self, nonce: &str) -> OwnAddress {
         let mut verdict = OwnAddress::Silent;
         for url in &self.settings.peer_urls {
-            let Ok(mut port) = self.peer_port(url, Target::Other).await else { continue };
+            let Ok(mut port) = self.peer_port(url).await else { continue };
             match self.room_at(&mut port, url, &Asker::default()).await {
                 Ok(Some((room, _))) if room.nonce == nonce => verdict = OwnAddress::Mine,
                 Ok(_) => return OwnAddress::Other,

@@ -8,6 +8,7 @@ mod output;
 mod progress;
 mod reset;
 mod restore;
+mod secret;
 mod shrink;
 pub mod snapshot;
 mod start;
@@ -15,15 +16,18 @@ mod status;
 
 pub use defrag::defrag;
 pub use etcdctl::etcdctl;
-pub use health::health;
+pub use health::{health, healthcheck};
 pub use manual::{clear_set_aside, pause, resume};
 pub use reset::{Origin, cancel_reset, reset};
 pub use restore::restore_to;
+pub use secret::create_secret;
 pub use shrink::{prestop, preupgrade};
-pub use start::{config, plan, run};
+pub use start::{config, plan, run, setup};
 pub use status::status;
 
-use self::output::{human_size, print, table};
+pub use output::print;
+
+use self::output::{human_size, table};
 use crate::cluster::{Api, Asker, Failure};
 use crate::decide::{Answer, View};
 use crate::node::Node;

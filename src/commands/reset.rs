@@ -6,7 +6,7 @@ use super::manual::{become_owner, confirm};
 use super::print;
 use super::snapshot::open_one;
 use crate::clock;
-use crate::decide::{Answer, Contents, Observation, Offer, View, majority_of, voters};
+use crate::decide::{Answer, Contents, Observation, Offer, View, most_voters};
 use crate::node::Node;
 use crate::snapshot::{Opened, off_thread};
 use crate::start::Observer;
@@ -91,14 +91,13 @@ pub async fn reset(node: &Node, from: Origin, without: Vec<String>, is_confirmed
 /// One in which most voters run. This needs no login, and errs towards refusing.
 async fn serving_cluster(node: &Node, seen: &Observation) -> Option<u64> {
     let own = node.dialer.own_peer_port().view().await.ok();
-    let has_majority = |view: &&View| {
+    let serves = |view: &&View| {
         let runs_here = own.as_ref().is_some_and(|own| own.cluster_id == view.cluster_id);
-        let running = voters(&view.members).filter(|voter| {
+        most_voters(&view.members, |voter| {
             seen.view_of(voter, view.cluster_id).is_some() || (runs_here && voter.is_at(&seen.me.peer_urls))
-        });
-        running.count() >= majority_of(voters(&view.members).count())
+        })
     };
-    own.iter().chain(seen.views().map(|(_, view)| view)).find(has_majority).map(|view| view.cluster_id)
+    own.iter().chain(seen.views().map(|(_, view)| view)).find(serves).map(|view| view.cluster_id)
 }
 
 async fn may_replace(node: &Node, seen: &Observation, id: u64, from: &Origin) -> Result<()> {
@@ -107,7 +106,7 @@ async fn may_replace(node: &Node, seen: &Observation, id: u64, from: &Origin) ->
         "cluster {id:x} has quorum, so there is nothing to recover; {UNCHANGED}. To replace it, name a source with --from"
     );
     ensure!(
-        node.dialer.own_peer_port().responds().await.is_ok(),
+        node.dialer.own_peer_port().get("/version").await.is_ok(),
         "cluster {id:x} has quorum, and can be replaced only from a member that runs; {UNCHANGED}"
     );
     let silent: Vec<_> = seen.silent().map(|(name, _)| name).collect();

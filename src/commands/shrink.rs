@@ -106,7 +106,8 @@ fn answering_voters<'a>(mut members: Vec<&'a Member>, answering: &[u64]) -> Vec<
     members
 }
 
-pub async fn prestop(node: &Node) -> Result<()> {
+/// `leaves_note` is for `prestop.sh`.
+pub async fn prestop(node: &Node, leaves_note: bool) -> Result<()> {
     if node.settings.own.static_membership || node.is_paused() {
         info!(
             "Staying in the cluster: {}",
@@ -135,8 +136,11 @@ pub async fn prestop(node: &Node) -> Result<()> {
             bail!("another member is leaving");
         }
         let left = leave(node, &api, me.id).await;
+        if leaves_note && matches!(left, Ok(Some(_))) {
+            node.volume.note_removal(identity);
+        }
         // This entry also makes the stayers flush that the removal is committed.
-        let unlocked = left.as_ref().unwrap_or(&api).unlock(Lock::Leaving).await;
+        let unlocked = left.iter().flatten().next().unwrap_or(&api).unlock(Lock::Leaving).await;
         unlocked.unwrap_or_else(|failure| warn!("Others may leave only after a few seconds: {failure}"));
         left.map(drop)
     })
@@ -144,17 +148,17 @@ pub async fn prestop(node: &Node) -> Result<()> {
     .context("cannot leave the cluster; this member stays listed, and starts again on its data")
 }
 
-/// Looks again, now that nobody else can leave. Returns a connection to a member that stays.
-async fn leave(node: &Node, api: &Api, own_id: u64) -> Result<Api> {
+/// Looks again, now that nobody else can leave. Once it has left, returns a connection to a member that stays.
+async fn leave(node: &Node, api: &Api, own_id: u64) -> Result<Option<Api>> {
     let Quorum { members, cluster_id, .. } = api.quorum().await?;
     let (me, others): (Vec<_>, Vec<_>) = members.iter().partition(|member| member.id == own_id);
-    let Some(me) = me.first() else { return Ok(api.clone()) };
+    let Some(me) = me.first() else { return Ok(None) };
     let answering = node.dialer.answering(&members, cluster_id).await;
     if let Err(why) = may_remove(&members, &answering, me) {
         info!("Staying in the cluster: {why}");
-        return Ok(api.clone());
+        return Ok(None);
     }
     let stayer = node.dialer.remove_gently(me, &answering_voters(others, &answering)).await?;
     info!("{me} has left the cluster, and rejoins at its next start");
-    Ok(stayer)
+    Ok(Some(stayer))
 }

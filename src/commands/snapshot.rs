@@ -10,7 +10,7 @@ use super::manual::become_owner;
 use super::{find_voter, human_size, print, progress, table};
 use crate::node::Node;
 use crate::settings::Location;
-use crate::snapshot::{Catalog, Entry, Facts, Item, Opened, Problem};
+use crate::snapshot::{Catalog, Entry, Facts, Item, Naming, Opened, Problem};
 
 use crate::{backup, clock};
 
@@ -91,18 +91,28 @@ pub(super) fn locate(node: &Node, text: &str) -> Result<(Location, String)> {
 
 pub async fn save(node: &Node, destination: Option<String>, as_json: bool) -> Result<()> {
     let is_store = |text: &str| text.ends_with('/') || Path::new(text).is_dir();
-    let (store, name) = match destination {
+    let (store, naming) = match destination {
         Some(text) if !is_store(&text) && !parse(&text)?.split().1.is_empty() => {
             let (store, name) = parse(&text)?.split();
-            (store, Some(name))
+            (store, Naming::Given(name))
         }
-        store => (store_at(node, store)?, None),
+        store => (store_at(node, store)?, Naming::ByTime),
     };
-    if name.is_none() {
+    save_as(node, store, naming, as_json).await
+}
+
+/// `snapshot.sh`.
+pub async fn save_by_minute(node: &Node) -> Result<()> {
+    save_as(node, store_at(node, None)?, Naming::ByMinute, false).await
+}
+
+async fn save_as(node: &Node, store: Location, naming: Naming, as_json: bool) -> Result<()> {
+    let is_named = matches!(naming, Naming::Given(_));
+    if !is_named {
         become_owner(node)?;
     }
-    let (api, is_named) = (find_voter(node).await.context("no voter with quorum answers")?, name.is_some());
-    let saved = backup::save(node, &api, &store, name, progress::on_terminal("Saving")).await?;
+    let api = find_voter(node).await.context("no voter with quorum answers")?;
+    let saved = backup::save(node, &api, &store, naming, progress::on_terminal("Saving")).await?;
     let row = Row::new(&store, &saved.item, Some(&saved.facts), "ok");
     if !as_json {
         print(&format!(

@@ -1,4 +1,4 @@
-//! `run`, and its two dry forms, `plan` and `config`.
+//! `run`, its first part `setup`, and its two dry forms, `plan` and `config`.
 
 use std::rc::Rc;
 
@@ -13,37 +13,18 @@ use crate::node::Node;
 use crate::process::Stop;
 use crate::process::privileges::Daemon;
 use crate::settings::{EtcdConfig, Report, Version, checks};
-use crate::start::{Observer, preflight};
+use crate::start::{self, Observer, preflight};
 use crate::supervisor::supervise;
 
 const BAD_SETTINGS: i32 = 1;
 
 /// `is_etcd_command` marks users of etcd's own image, which asks for no password.
-pub async fn run(node: Node, mut report: Report, is_etcd_command: bool, mut stop: Stop) -> Result<i32> {
-    info!("Validating settings in ETCD_* env vars");
-    let settings = &node.settings;
-    if !is_etcd_command {
-        checks::authentication(settings, &mut report);
-    }
-    if let Err(error) = node.binary() {
-        report.errors.push(error.to_string());
-    }
-    let daemon = Daemon::find(&settings.own, &mut report);
-    tokio::select! {
-        () = preflight::check(&node, &mut report) => report.errors.dedup(),
+pub async fn run(node: Node, report: Report, is_etcd_command: bool, mut stop: Stop) -> Result<i32> {
+    let is_valid = tokio::select! {
+        is_valid = check_and_move_in(&node, report, is_etcd_command) => is_valid?,
         () = stop.requested() => return Ok(0),
-    }
-    if !report.log() {
-        return Ok(BAD_SETTINGS);
-    }
-    if settings.own.allow_no_authentication {
-        warn!(
-            "You set the environment variable ALLOW_NONE_AUTHENTICATION=yes. Keep it out of production: it permits a store with no password"
-        );
-    } else if settings.is_open() {
-        warn!("Anyone who reaches this member can read and write. Set ETCD_ROOT_PASSWORD");
-    }
-    if !preflight::move_in(&node, daemon)?.log() {
+    };
+    if !is_valid {
         return Ok(BAD_SETTINGS);
     }
     let (node, notifier) = (Rc::new(node), Notifier::from_environment().map(Rc::new));
@@ -59,6 +40,39 @@ pub async fn run(node: Node, mut report: Report, is_etcd_command: bool, mut stop
         never = tell_systemd => never,
         code = supervise(node, stop) => code,
     }
+}
+
+pub async fn setup(node: &Node, report: Report) -> Result<i32> {
+    match check_and_move_in(node, report, false).await? {
+        true => start::prepare_alone(node).await.map(|()| 0),
+        false => Ok(BAD_SETTINGS),
+    }
+}
+
+/// `false` once it has logged what is wrong.
+async fn check_and_move_in(node: &Node, mut report: Report, is_etcd_command: bool) -> Result<bool> {
+    info!("Validating settings in ETCD_* env vars");
+    let settings = &node.settings;
+    if !is_etcd_command {
+        checks::authentication(settings, &mut report);
+    }
+    if let Err(error) = node.binary() {
+        report.errors.push(error.to_string());
+    }
+    let daemon = Daemon::find(&settings.own, &mut report);
+    preflight::check(node, &mut report).await;
+    report.errors.dedup();
+    if !report.log() {
+        return Ok(false);
+    }
+    if settings.own.allow_no_authentication {
+        warn!(
+            "You set the environment variable ALLOW_NONE_AUTHENTICATION=yes. Keep it out of production: it permits a store with no password"
+        );
+    } else if settings.is_open() {
+        warn!("Anyone who reaches this member can read and write. Set ETCD_ROOT_PASSWORD");
+    }
+    Ok(preflight::move_in(node, daemon)?.log())
 }
 
 pub async fn plan(node: &Node, mut report: Report, as_json: bool) -> Result<i32> {

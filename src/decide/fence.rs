@@ -52,10 +52,8 @@ fn fence(reason: String) -> Option<Plan> {
 
 /// Says so if the voters that still have their data can never be a quorum.
 fn lost_majority(seen: &Observation, own_view: Option<&[Member]>) -> Option<String> {
-    let is_wiped = |voter: &&Member| seen.rooms().any(|room| room.empty && voter.is_at(&room.peer_urls));
-    let is_viable = |members: &[Member]| {
-        voters(members).filter(|voter| !is_wiped(voter)).count() >= majority_of(voters(members).count())
-    };
+    let is_wiped = |voter: &Member| seen.rooms().any(|room| room.empty && voter.is_at(&room.peer_urls));
+    let is_viable = |members: &[Member]| most_voters(members, |voter| !is_wiped(voter));
     let votes_here = |voter: &Member| own_view.is_some_and(|own| voters(own).any(|known| known.id == voter.id));
     // A view with other voters may be newer than this member's. A joiner that has applied nothing has none.
     let may_be_newer = |(peer, view): &(&Peer, &View)| {

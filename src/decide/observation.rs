@@ -211,6 +211,11 @@ pub fn majority_of(voters: usize) -> usize {
     voters / 2 + 1
 }
 
+/// Whether the voters that pass `counts` are a quorum.
+pub fn most_voters(members: &[Member], counts: impl Fn(&Member) -> bool) -> bool {
+    voters(members).filter(|voter| counts(voter)).count() >= majority_of(voters(members).count())
+}
+
 impl Observation {
     pub fn rooms(&self) -> impl Iterator<Item = &Room> {
         self.peers.iter().filter_map(|peer| peer.answer.room())

@@ -60,10 +60,7 @@ fn exit() -> Plan {
 
 /// Where the client ports are out of reach, most of the voters answering stands for a quorum.
 fn runs_on(seen: &Observation, cluster_id: u64) -> bool {
-    let has_majority = |view: &View| {
-        let answering = voters(&view.members).filter(|voter| seen.view_of(voter, cluster_id).is_some());
-        answering.count() >= majority_of(voters(&view.members).count())
-    };
+    let has_majority = |view: &View| most_voters(&view.members, |voter| seen.view_of(voter, cluster_id).is_some());
     seen.quorum.as_ref().is_ok_and(|quorum| quorum.cluster_id == cluster_id)
         || seen.views().any(|(_, view)| view.cluster_id == cluster_id && has_majority(view))
 }

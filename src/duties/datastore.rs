@@ -13,7 +13,8 @@ use crate::defrag;
 use crate::logging::Repeats;
 use crate::volume::Db;
 
-const LOOK: Duration = Duration::from_secs(5);
+/// Besides on each alarm and compaction that etcd logs.
+const LOOK: Duration = Duration::from_secs(10);
 /// For work that reads or rewrites the whole db, while nothing has changed.
 const HEAVY_RETRY: Duration = Duration::from_secs(60);
 const BETWEEN_DEFRAGMENTATIONS: Duration = Duration::from_secs(600);
@@ -41,7 +42,7 @@ struct Check {
 
 /// Ends when this member's own data turns out to be corrupt.
 pub async fn watch(run: &Run, identity: Identity) -> &'static str {
-    let (mut check, mut log) = (Check::default(), Repeats::default());
+    let (mut check, mut log, mut news) = (Check::default(), Repeats::default(), run.etcd.news.clone());
     loop {
         if let Ok((api, status)) = run.status(identity).await {
             match check.once(run, &api, &status, identity).await {
@@ -50,7 +51,7 @@ pub async fn watch(run: &Run, identity: Identity) -> &'static str {
                 Err(error) => log.warn(format!("The datastore check failed: {error:#}")),
             }
         }
-        tokio::time::sleep(LOOK).await;
+        news.wait(LOOK).await;
     }
 }
 

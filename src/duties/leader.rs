@@ -8,15 +8,17 @@ use tracing::{info, warn};
 use super::{FORMING_URL, Run};
 use crate::cluster::{Asker, Failure};
 use crate::decide::steer::{Change, Oversight, Progress, steer};
-use crate::decide::{Identity, Member, voters};
+use crate::decide::{Answer, Identity, Member, voters};
 use crate::logging::Repeats;
 use crate::pace::Pace;
 use crate::settings::{Listed, Settings, Version, url};
 
-/// One request on an open local connection. It bounds how late a learner is noticed.
-const IDLE_LOOK: Duration = Duration::from_millis(500);
-/// Dials the whole roster. Only a joiner that cannot use the client ports depends on it.
+/// Bounds how late a learner is noticed where etcd's log is not heard.
+const LOOK: Duration = Duration::from_millis(500);
+/// Dials the whole roster. A reset, and a joiner that cannot use the client ports, depend on it.
 const ROSTER_LOOK: Duration = Duration::from_secs(5);
+/// While the whole roster runs, and etcd would log it if one stopped.
+const IDLE_ROSTER_LOOK: Duration = Duration::from_secs(60);
 /// Each failed login costs etcd a bcrypt run and a log line.
 const AFTER_BAD_PASSWORD: Duration = Duration::from_secs(60);
 /// A founder whose joiner has vanished stops hiding from clients.
@@ -27,8 +29,9 @@ pub async fn watch(run: &Run, identity: Identity) -> &'static str {
     let (node, is_forming) = (&run.node, run.is_forming);
     let mut is_founding = !run.founding.is_empty();
 
-    let mut leader = Leader { run, identity, learners: HashMap::new(), last_progress: Instant::now() };
-    let (mut pace, mut log) = (Pace::up_to(IDLE_LOOK), Repeats::default());
+    let mut leader =
+        Leader { run, identity, learners: HashMap::new(), last_progress: Instant::now(), misses_someone: false };
+    let (mut pace, mut log, mut news) = (Pace::up_to(LOOK), Repeats::default(), run.etcd.news.clone());
     let (mut members, mut roster_due) = (Vec::new(), Instant::now() + ROSTER_LOOK);
     loop {
         if let Some(view) =
@@ -50,10 +53,12 @@ pub async fn watch(run: &Run, identity: Identity) -> &'static str {
         if ask_roster {
             roster_due = Instant::now() + ROSTER_LOOK;
         }
-        // etcd panics on a Status call once it has applied its own removal.
         let is_voter = voters(&members).any(|voter| voter.id == identity.member_id);
         if is_voter && (ask_roster || members.iter().any(|member| member.learner)) && !node.is_paused() {
             match leader.lead(ask_roster).await {
+                Ok(false) if ask_roster && !leader.misses_someone && news.is_heard() => {
+                    roster_due = Instant::now() + IDLE_ROSTER_LOOK;
+                }
                 Ok(false) => {}
                 Ok(true) => {
                     roster_due = Instant::now();
@@ -64,7 +69,15 @@ pub async fn watch(run: &Run, identity: Identity) -> &'static str {
                 Err(_) => {}
             }
         }
-        pace.pause().await;
+        let is_settled =
+            is_voter && !is_founding && members.iter().all(|member| member.has_started() && !member.learner);
+        let is_news = match is_settled && news.is_heard() {
+            true => news.wait(roster_due.saturating_duration_since(Instant::now())).await,
+            false => tokio::select! { () = pace.pause() => false, is_news = news.wait(LOOK) => is_news },
+        };
+        if is_news || !is_settled {
+            roster_due = roster_due.min(Instant::now() + ROSTER_LOOK);
+        }
     }
 }
 
@@ -85,9 +98,10 @@ async fn end_of_forming(run: &Run, members: &[Member], last_progress: Instant) -
 struct Leader<'a> {
     run: &'a Run,
     identity: Identity,
-
     learners: HashMap<u64, Watched>,
     last_progress: Instant,
+    /// Its last look at the roster, as leader, did not find every etcd running.
+    misses_someone: bool,
 }
 
 struct Watched {
@@ -101,8 +115,9 @@ struct Watched {
 impl Leader<'_> {
     /// Makes at most one change, and says whether it did.
     async fn lead(&mut self, ask_roster: bool) -> Result<bool, Failure> {
-        let (api, status) = self.run.etcd.call(async |api| Ok((api.clone(), api.status().await?))).await?;
+        let (api, status) = self.run.status(self.identity).await?;
         let lags = &self.run.node.vitals.learner_lag;
+        self.misses_someone = status.leader() == self.identity.member_id;
         if status.leader() != self.identity.member_id {
             lags.take();
             self.learners.clear();
@@ -129,6 +144,7 @@ impl Leader<'_> {
         if ask_roster && seen.learners.is_empty() {
             let known = seen.members.iter().map(Listed::from).collect();
             let peers = self.run.node.dialer.survey(known, &Asker::default()).await;
+            self.misses_someone = peers.iter().any(|peer| !matches!(peer.answer, Answer::Running(_)));
             seen.rooms = peers.iter().filter_map(|peer| peer.answer.room().cloned()).collect();
         }
         if seen.is_being_replaced() {

@@ -60,10 +60,11 @@ impl Run {
 
     /// etcd panics on a Status call once it has applied its own removal.
     async fn status(&self, identity: Identity) -> Result<(Api, StatusResponse), Failure> {
-        match self.etcd.view().await?.members.iter().any(|member| member.id == identity.member_id) {
-            true => self.etcd.call(async |api| Ok((api.clone(), api.status().await?))).await,
-            false => Err(Failure::Unreachable("this member was removed".to_owned())),
-        }
+        let ask = async |api: &Api| match api.members().await?.iter().any(|member| member.id == identity.member_id) {
+            true => Ok((api.clone(), api.status().await?)),
+            false => Err(Failure::Refused("this member was removed".to_owned())),
+        };
+        self.etcd.call(ask).await
     }
 }
 
@@ -80,11 +81,11 @@ async fn shed_memory() {
 pub async fn until_restart(run: Run) -> &'static str {
     let identity = boot::wal_in_place(&run).await;
     tokio::select! {
-                () = boot::client_port_open(&run) => {}
-                why = boot::stalled_by_snapshot(&run) => return why,
-                why = boot::log_was_cut(&run) => return why,
-    never = boot::note_loading(&run) => match never {},
-        }
+        () = boot::client_port_open(&run) => {}
+        why = boot::stalled_by_snapshot(&run) => return why,
+        why = boot::log_was_cut(&run) => return why,
+        never = boot::note_loading(&run) => match never {},
+    }
     if let Some(why) = boot::judge_repairs(&run) {
         return why;
     }

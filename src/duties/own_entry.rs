@@ -34,6 +34,7 @@ pub async fn until_voter(run: &Run, identity: Identity) {
     run.had_voted.set(true);
     info!("This member, {:x}, is a voter of cluster {:x}", identity.member_id, identity.cluster_id);
     let volume = &run.node.volume;
+    volume.forget_removal();
     let tidied =
         volume.update_journal(|journal| (journal.rejoining, journal.recovering) = (false, false)).and_then(|()| {
             match run.node.is_paused() {
@@ -53,7 +54,7 @@ pub async fn until_voter(run: &Run, identity: Identity) {
 /// with authentication on, a follower cannot pass a promotion on.
 async fn seek_promotion(run: &Run, identity: Identity, caught_up: &mut Option<Instant>) -> Result<()> {
     let dialer = &run.node.dialer;
-    let (voter, quorum) = dialer.quorum_among(&dialer.own_peer_port().view().await?).await?;
+    let (voter, quorum) = dialer.quorum_among(&run.etcd.view().await?).await?;
     let leader_id = voter.status().await?.leader();
     let leader = quorum.members.iter().find(|member| member.id == leader_id).context("the cluster has no leader")?;
     let (api, status) = dialer.status_of(leader).await?;
@@ -82,7 +83,7 @@ pub async fn update_peer_urls(run: &Run, identity: Identity) {
 
 async fn try_update(run: &Run, identity: Identity) -> Result<()> {
     let (node, urls) = (&run.node, run.node.peer_urls());
-    let view = node.dialer.own_peer_port().view().await?;
+    let view = run.etcd.view().await?;
     let (own, others): (Vec<_>, Vec<_>) = view.members.iter().partition(|member| member.id == identity.member_id);
     let Some(entry) = own.first().filter(|entry| !entry.has_exactly(&urls)) else { return Ok(()) };
     let change = format!("from {} to {}", entry.peer_urls.join(","), urls.join(","));

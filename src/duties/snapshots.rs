@@ -9,6 +9,7 @@ use super::Run;
 use crate::decide::Identity;
 use crate::logging::Repeats;
 use crate::pace::Pace;
+use crate::snapshot::Naming;
 use crate::{backup, clock};
 
 /// Bounds how late a failed snapshot is tried again, and a new leader makes up for the old one.
@@ -28,7 +29,7 @@ pub async fn mark_store(run: &Run) {
     };
     let mut has_warned = false;
     loop {
-        if node.volume.journal().is_ok_and(|journal| !journal.founding.is_empty()) {
+        if node.volume.is_founding() {
             pace.pause().await;
             continue;
         }
@@ -75,7 +76,7 @@ async fn take(run: &Run, identity: Identity, slot: std::ops::Range<i64>) -> Resu
     if node.with_catalog(store, |catalog| catalog.store.list()).await?.iter().any(|item| slot.contains(&item.time())) {
         return Ok(true);
     }
-    let saved = backup::save(node, &api, store, None, None).await?;
+    let saved = backup::save(node, &api, store, Naming::ByTime, None).await?;
     info!("Saved the scheduled snapshot {} ({} bytes)", store.join(&saved.item.name), saved.item.bytes);
     if !node.is_paused() {
         let pruned = backup::prune_after(node, store, &saved).await?;

@@ -9,9 +9,9 @@ use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
 use super::Probe;
-use super::kubernetes::{Kubernetes, Policy};
+use super::publish::{Policy, publish};
 use crate::clock;
-use crate::cluster::{Alarm, AlarmKind, Failure};
+use crate::cluster::{Alarm, AlarmKind, Failure, Ledger};
 use crate::decide::{Member, Quorum};
 use crate::logging::Repeats;
 use crate::node::Node;
@@ -89,7 +89,7 @@ pub fn name_of(node: &Node, member: &Member) -> Option<String> {
 /// Every voter with quorum keeps the table. The leader also publishes it, so a dead member's changes too.
 pub(super) async fn refresh(node: &Node, conditions: &Conditions) {
     let upkeep = &node.settings.own.upkeep;
-    let kubernetes = upkeep.kubernetes.as_ref().map(Kubernetes::new);
+
     let (mut log, mut looks_unready) = (Repeats::default(), 0_u32);
     loop {
         if tokio::time::timeout(upkeep.condition_interval, node.vitals.members_changed.notified()).await.is_ok() {
@@ -115,9 +115,9 @@ pub(super) async fn refresh(node: &Node, conditions: &Conditions) {
                 }
             },
         };
-        let Some(kubernetes) = &kubernetes else { continue };
+        let Some((server, objects)) = upkeep.api_server.as_ref().zip(upkeep.conditions_on) else { continue };
         for (name, condition, policy) in patches {
-            if let Err(error) = kubernetes.publish(&name, condition, policy).await {
+            if let Err(error) = publish(server, objects, &name, condition, policy).await {
                 log.warn(format!("Cannot publish {TYPE} of {name}: {error:#}"));
             }
         }
@@ -131,7 +131,8 @@ async fn survey(
     conditions: &Conditions,
 ) -> Result<Vec<(String, Condition, Policy)>, Failure> {
     let api = etcd.api().await?;
-    let (Quorum { cluster_id, members, retired, .. }, own) = (api.quorum().await?, api.status().await?);
+    let Ledger { quorum: Quorum { cluster_id, members, retired, .. }, lineage, .. } = api.ledger().await?;
+    let own = api.status().await?;
     let own_id = own.header().map_or(0, |header| header.member_id());
     let assess = async |member: &Member| {
         let status = match member.id == own_id {
@@ -143,7 +144,7 @@ async fn survey(
     let mut table: BTreeMap<_, _> = join_all(members.iter().map(assess)).await.into_iter().flatten().collect();
     let listed: BTreeSet<_> =
         node.settings.members.iter().map(|listed| listed.name.clone()).chain(table.keys().cloned()).collect();
-    let former = api.lineage().await?.0.former_members.into_iter().chain(retired);
+    let former = lineage.former_members.into_iter().chain(retired);
     for name in former.chain(listed.iter().cloned()).chain(conditions.borrow().keys().cloned()) {
         table.entry(name).or_insert_with(|| Condition::not_a_member(cluster_id));
     }

@@ -1,10 +1,11 @@
 //! How a command reaches the running init: an abstract socket, which needs no writable directory.
 
-use std::io;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{self, SocketAddr};
+use std::path::PathBuf;
 use std::time::Duration;
+use std::{fmt, io};
 
 use anyhow::{Context, Result};
 use ring::digest::{SHA256, digest};
@@ -17,6 +18,17 @@ use crate::node::Node;
 pub const LIMIT: &str = "etcd-init-limit";
 /// So that the cause of a failure arrives before the caller gives up.
 const MARGIN: Duration = Duration::from_millis(200);
+
+#[derive(Debug)]
+pub struct NoInit(PathBuf);
+
+impl fmt::Display for NoInit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "no init runs {}", self.0.display())
+    }
+}
+
+impl std::error::Error for NoInit {}
 
 /// Members can share a network namespace, so the name is this member's.
 fn own_name(node: &Node) -> String {
@@ -45,7 +57,7 @@ pub async fn get(node: &Node, route: &str, limit: Duration) -> Result<(bool, Str
     if let Some(name) = name_of_pid_1().filter(|_| stream.is_err()) {
         stream = UnixStream::connect(format!("\0{name}")).await;
     }
-    let stream = stream.ok().with_context(|| format!("no init runs {}", node.volume.data_dir.display()))?;
+    let stream = stream.ok().ok_or_else(|| NoInit(node.volume.data_dir.clone()))?;
     let mut init = Http::over(Box::new(stream), "localhost".to_owned()).await?;
     init.patience = limit;
     let left = (limit - MARGIN.min(limit / 4)).as_millis().to_string();

@@ -4,9 +4,10 @@
 
 pub mod conditions;
 pub mod control;
-mod kubernetes;
+
 mod metrics;
 mod probe;
+mod publish;
 mod routes;
 mod systemd;
 

@@ -45,7 +45,12 @@ impl Probe {
             let waiting = format!("the init waits: {}", node.vitals.plan.borrow().1);
             return if matches!(self, Self::Ready) { Err(waiting) } else { Ok(waiting) };
         };
-        let version = timeout(limit, etcd.on_peer_port(async |port| port.has_cluster_version().await));
+        let version = timeout(limit, async {
+            if !(matches!(self, Self::Ready) && etcd.has_version.get()) {
+                etcd.has_version.set(etcd.on_peer_port(async |port| port.has_cluster_version().await).await?);
+            }
+            Ok(etcd.has_version.get())
+        });
         let serves = async {
             match self {
                 Self::Ready => timeout(limit, serves(node, &etcd)).await.unwrap_or(Err(NO_QUORUM.to_owned())),
@@ -53,8 +58,11 @@ impl Probe {
             }
         };
         let (version, serves) = tokio::join!(version, serves);
-        match (self, version.unwrap_or(Err(Failure::Timeout))) {
-            (_, Err(_)) if etcd.is_frozen() => Err("etcd is stopped by a signal".to_owned()),
+        let version = version.unwrap_or(Err(Failure::Timeout));
+        match (self, &version) {
+            _ if (version.is_err() || serves.is_err()) && etcd.is_frozen() => {
+                Err("etcd is stopped by a signal".to_owned())
+            }
             (Self::Live, Err(_)) if !etcd.has_loaded() => Ok(LOADING.to_owned()),
             (_, Err(failure)) if !etcd.has_loaded() && !failure.to_string().contains("TLS") => Err(LOADING.to_owned()),
             (_, Err(failure)) => Err(format!("etcd does not respond on its peer port: {failure}")),
@@ -72,19 +80,14 @@ const LOADING: &str = "etcd is loading its data";
 const NO_QUORUM: &str = "no quorum: a read got no answer in time";
 
 async fn serves(node: &Node, etcd: &Etcd) -> Verdict {
-    if node.volume.journal().is_ok_and(|journal| !journal.founding.is_empty()) {
+    if node.volume.is_founding() {
         return Err("the cluster is being founded".to_owned());
     }
     let ask = async |api: &Api| {
-        api.read_through_quorum().await?;
-        match api.alarms_if_public().await? {
-            Some(alarms) => Ok(alarms.iter().map(|alarm| alarm.kind).collect()),
-            None => {
-                // Where `/health` is out of reach, the read still stands.
-                let is_corrupt = node.dialer.own_health_names_corruption(etcd.socket_dir.as_deref()).await;
-                Ok(Vec::from_iter(is_corrupt.unwrap_or(false).then_some(AlarmKind::Corrupt)))
-            }
-        }
+        let (asked_for_login, alarms) = tokio::join!(api.read_through_quorum(), alarms(etcd, api));
+        // Authentication may have been turned off again.
+        etcd.hides_alarms.set(asked_for_login? && etcd.hides_alarms.get());
+        alarms
     };
     match etcd.call(ask).await {
         Ok(alarms) if alarms.contains(&AlarmKind::Corrupt) => Err("a CORRUPT alarm is raised".to_owned()),
@@ -96,4 +99,15 @@ async fn serves(node: &Node, etcd: &Etcd) -> Verdict {
         Err(failure) if failure.says("leader") => Err(format!("no quorum: {failure}")),
         Err(failure) => Err(format!("etcd does not serve: {failure}")),
     }
+}
+
+async fn alarms(etcd: &Etcd, api: &Api) -> Result<Vec<AlarmKind>, Failure> {
+    if !etcd.hides_alarms.get()
+        && let Some(alarms) = api.alarms_if_public().await?
+    {
+        return Ok(alarms.iter().map(|alarm| alarm.kind).collect());
+    }
+    etcd.hides_alarms.set(true);
+    // Where `/health` is out of reach, the read still stands.
+    Ok(Vec::from_iter(etcd.names_corruption().await.unwrap_or(false).then_some(AlarmKind::Corrupt)))
 }

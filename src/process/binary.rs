@@ -83,7 +83,7 @@ fn cpu_limit() -> Option<usize> {
     (allowed < cores).then_some(allowed)
 }
 
-fn on_path(name: &OsStr) -> Option<PathBuf> {
+pub fn on_path(name: &OsStr) -> Option<PathBuf> {
     // A link named `etcd` may lead back to the init.
     let own = env::current_exe().ok();
     env::split_paths(&env::var_os("PATH")?)

@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
+use super::news::{self, Crier, News};
+
 /// A longer line is passed on in pieces.
 const MAX_LINE_BYTES: u64 = 64 << 10;
 const MAX_WORDS_BYTES: usize = 2048;
@@ -15,6 +17,7 @@ const DRAIN_PATIENCE: Duration = Duration::from_millis(500);
 const STACK_BYTES: usize = 128 << 10;
 
 pub struct Relay {
+    pub news: News,
     words: Arc<Mutex<String>>,
     ended: oneshot::Receiver<()>,
 }
@@ -25,13 +28,13 @@ impl Relay {
         let (reader, writer) = io::pipe()?;
         command.stderr(writer);
         let (words, (end, ended)) = (Arc::<Mutex<String>>::default(), oneshot::channel());
-        let noted = words.clone();
+        let (noted, (crier, news)) = (words.clone(), news::channel());
         // On a thread, so that a log that blocks holds up etcd alone, as it would with no init.
         std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-            pass_on(reader, &noted);
+            pass_on(reader, &noted, &crier);
             let _nobody_waits = end.send(());
         })?;
-        Ok(Self { words, ended })
+        Ok(Self { news, words, ended })
     }
 
     /// Waits for the last lines to be passed on. Empty if none was fatal.
@@ -41,12 +44,13 @@ impl Relay {
     }
 }
 
-fn pass_on(reader: PipeReader, words: &Mutex<String>) {
+fn pass_on(reader: PipeReader, words: &Mutex<String>, crier: &Crier) {
     let (mut reader, mut line) = (BufReader::new(reader), Vec::new());
     // Past the init's own lock on standard error, which a blocked write would hold.
     let mut log = std::os::fd::AsFd::as_fd(&io::stderr()).try_clone_to_owned().map(std::fs::File::from);
     while reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
         let _etcd_outlives_its_log = log.as_mut().map(|log| log.write_all(&line));
+        crier.hear(&line);
         let text = String::from_utf8_lossy(&line[..line.len().min(MAX_WORDS_BYTES)]);
         if is_fatal(&text) {
             let mut words = words.lock().unwrap_or_else(PoisonError::into_inner);

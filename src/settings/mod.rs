@@ -41,13 +41,14 @@ pub use version::Version;
 use vars::Vars;
 
 const DEFAULT_CONF_FILE: &str = "/opt/bitnami/etcd/conf/etcd.yaml";
+const DEFAULT_DATA_DIR: &str = "/bitnami/etcd/data";
 const DEFAULT_PEER_URL: &str = "http://localhost:2380";
 
 const DEFAULT_QUOTA_BYTES: i64 = 2 << 30;
 
 const DEFAULTS: &[(&str, &str)] = &[
     ("name", "default"),
-    ("data-dir", "/bitnami/etcd/data"),
+    ("data-dir", DEFAULT_DATA_DIR),
     ("listen-client-urls", "http://0.0.0.0:2379"),
     ("advertise-client-urls", "http://127.0.0.1:2379"),
     ("listen-peer-urls", DEFAULT_PEER_URL),
@@ -86,6 +87,8 @@ pub struct Settings {
     pub options: Options,
     pub name: String,
     pub data_dir: PathBuf,
+    /// Where another entrypoint would have put the data, given the same settings.
+    pub other_data_dirs: Vec<PathBuf>,
     pub wal_dir: Option<PathBuf>,
     /// The advertised ones. Never empty.
     pub peer_urls: Vec<Url>,
@@ -110,6 +113,11 @@ impl Settings {
             (None, path) if path.exists() => file::read(path, &mut options, &mut report),
             (None, path) => warn_of_unread_file(&path.with_file_name("etcd.conf.yml"), &mut report),
         }
+        // Beside a file, or any ETCD_CFG_*, etcd took neither its name nor its directory from a variable.
+        let had_file = options.entries().next().is_some() || vars.iter().any(|(name, _)| name.starts_with("ETCD_CFG_"));
+        let by_name = had_file.then(|| format!("{}.etcd", options.text("name").unwrap_or("default")));
+        let of_file: Vec<_> = options.text("data-dir").map(str::to_owned).into_iter().chain(by_name).collect();
+
         let mut set: Vec<_> = vars.iter().filter_map(|(name, var)| Some((name, vars::option(name)?, var))).collect();
         set.sort_by_key(|(name, ..)| (name.starts_with("ETCD_CFG_"), !name.contains("_EXPERIMENTAL_")));
         for (_, opt, var) in set {
@@ -118,7 +126,9 @@ impl Settings {
         for (opt, origin, text) in arguments.options {
             options.read(opt, origin, &text, &mut report);
         }
-        (Self::complete(own, options, &mut report), report)
+        let mut settings = Self::complete(own, options, &mut report);
+        settings.other_data_dirs.extend(of_file.into_iter().map(PathBuf::from));
+        (settings, report)
     }
 
     fn complete(own: Own, mut options: Options, report: &mut Report) -> Self {
@@ -152,6 +162,7 @@ impl Settings {
         options.set("initial-advertise-peer-urls", url::strings(&peer_urls).join(","));
 
         let mut settings = Self {
+            other_data_dirs: vec![DEFAULT_DATA_DIR.into(), format!("{name}.etcd").into()],
             name,
             data_dir: options.text("data-dir").unwrap_or_default().into(),
             wal_dir: options.text("wal-dir").map(PathBuf::from),
@@ -168,6 +179,11 @@ impl Settings {
             settings.options.set("initial-cluster", list);
         }
         settings
+    }
+
+    pub fn use_data_dir(&mut self, path: &Path) {
+        self.options.set("data-dir", path.to_string_lossy());
+        self.data_dir = path.to_owned();
     }
 
     /// The option that makes etcd find its cluster without the init.

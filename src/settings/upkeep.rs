@@ -10,14 +10,14 @@ use super::{Url, value};
 pub struct Upkeep {
     pub http: Option<Url>,
     pub condition_interval: Duration,
-    pub kubernetes: Option<Kubernetes>,
+    pub conditions_on: Option<Objects>,
+    pub api_server: Option<ApiServer>,
     /// The share of the db, in percent, that must be free space.
     pub defrag_threshold: Option<u8>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Kubernetes {
-    pub objects: Objects,
+pub struct ApiServer {
     pub url: String,
     /// Holds `token`, `ca.crt` and `namespace`.
     pub credentials: PathBuf,
@@ -32,13 +32,16 @@ pub enum Objects {
 impl Upkeep {
     pub(super) fn read(typed: &mut Typed) -> Self {
         let interval = |text: &str| value::interval(text)?.ok_or("give a second or more".to_owned());
+        let (conditions_on, api_server) = (typed.get("ETCD_INIT_CONDITIONS", objects).flatten(), api_server(typed));
+        if conditions_on.is_some() && api_server.is_none() && !typed.report.blames("ETCD_INIT_KUBE_URL") {
+            typed.report.error("ETCD_INIT_CONDITIONS", "needs the API server; outside a pod, set ETCD_INIT_KUBE_URL");
+        }
         Self {
+            conditions_on,
+            api_server,
             http: typed.get("ETCD_INIT_HTTP_ADDRESS", address),
             condition_interval: typed.get("ETCD_INIT_CONDITION_INTERVAL", interval).unwrap_or(Duration::from_secs(30)),
-            kubernetes: typed
-                .get("ETCD_INIT_CONDITIONS", objects)
-                .flatten()
-                .and_then(|objects| kubernetes(typed, objects)),
+
             defrag_threshold: typed.get("ETCD_INIT_DEFRAG_THRESHOLD", percent).flatten(),
         }
     }
@@ -53,7 +56,7 @@ fn objects(text: &str) -> Result<Option<Objects>, String> {
     }
 }
 
-fn kubernetes(typed: &mut Typed, objects: Objects) -> Option<Kubernetes> {
+fn api_server(typed: &mut Typed) -> Option<ApiServer> {
     let in_pod = typed.text("KUBERNETES_SERVICE_HOST").map(|host| {
         let port = typed.text("KUBERNETES_SERVICE_PORT").unwrap_or("443".to_owned());
         if host.contains(':') { format!("https://[{host}]:{port}") } else { format!("https://{host}:{port}") }
@@ -62,13 +65,11 @@ fn kubernetes(typed: &mut Typed, objects: Objects) -> Option<Kubernetes> {
         value::server(text).ok().filter(|url| url.starts_with("https:")).ok_or("give an https URL".to_owned())
     };
     let url = typed.get("ETCD_INIT_KUBE_URL", https).or(in_pod);
-    if url.is_none() && !typed.report.blames("ETCD_INIT_KUBE_URL") {
-        typed.report.error("ETCD_INIT_CONDITIONS", "needs the API server; outside a pod, set ETCD_INIT_KUBE_URL");
-    }
+
     let credentials = typed
         .text("ETCD_INIT_KUBE_CREDENTIALS_DIR")
         .unwrap_or("/var/run/secrets/kubernetes.io/serviceaccount".to_owned());
-    Some(Kubernetes { objects, url: url?, credentials: credentials.into() })
+    Some(ApiServer { url: url?, credentials: credentials.into() })
 }
 
 /// `2381`, `:2381`, `127.0.0.1:2381`, or the same as a URL.

@@ -23,7 +23,7 @@ pub use facts::Facts;
 pub use open::{Opened, Problem};
 pub use prune::Pruned;
 pub use restore::restore;
-pub use save::{Saved, save};
+pub use save::{Naming, Saved, save};
 pub use store::{Item, Store};
 
 /// Hears how many bytes are done, and of how many.

@@ -23,6 +23,10 @@ pub fn new(time: i64, unique: &str, is_compressed: bool, is_encrypted: bool) -> 
     }
 }
 
+pub fn by_minute(time: i64) -> String {
+    format!("{PLAIN}{}", DateTime::from_timestamp(time, 0).unwrap_or_default().format(TO_THE_MINUTE))
+}
+
 /// etcdctl writes to `NAME.part` first.
 pub fn is_snapshot(name: &str) -> bool {
     (name.starts_with(PLAIN) || name.starts_with(PACKED)) && !name.ends_with(".part")

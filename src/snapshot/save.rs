@@ -13,24 +13,35 @@ use crate::{clock, crypto};
 /// etcd sends 32 KiB at a time.
 const BUFFER_BYTES: usize = 512 << 10;
 
+pub enum Naming {
+    ByTime,
+    /// As `snapshot.sh` has it, unless that name is taken or the snapshot is packed.
+    ByMinute,
+    /// One file, with no sidecar.
+    Given(String),
+}
+
 pub struct Saved {
     pub item: Item,
     pub facts: Facts,
 }
 
-/// `stream` hands each piece of etcd's stream to the function that it is given. With no `name`,
-/// the snapshot gets one by the time, and a sidecar.
+/// `stream` hands each piece of etcd's stream to the function that it is given.
 pub fn save(
     store: &Store,
-    name: Option<&str>,
+    naming: &Naming,
     own: &Own,
     mut facts: Facts,
     stream: impl FnOnce(&mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()>,
 ) -> Result<Saved> {
     let (compress, keys) = (own.snapshots.compress, &own.snapshots.keys);
     let is_encrypted = !keys.recipients.is_empty();
-    let by_time = name::new(clock::now(), &crypto::random_id()[..4], compress, is_encrypted);
-    let (is_named, name) = (name.is_some(), name.unwrap_or(&by_time));
+    let now = clock::now();
+    let name = &match (naming, name::by_minute(now)) {
+        (Naming::Given(name), _) => name.clone(),
+        (Naming::ByMinute, name) if !compress && !is_encrypted && store.read(&name)?.is_none() => name,
+        _ => name::new(now, &crypto::random_id()[..4], compress, is_encrypted),
+    };
 
     let mut upload = store.create(name)?;
     let mut stored =
@@ -53,7 +64,7 @@ pub fn save(
         modified: std::time::Duration::from_secs(clock::now() as u64),
     };
     upload.finish().with_context(|| store.cannot("write", name))?;
-    if !is_named {
+    if !matches!(naming, Naming::Given(_)) {
         store.write_sidecar(&item, &facts)?;
     }
     Ok(Saved { item, facts })

@@ -47,6 +47,21 @@ pub async fn follow(node: &Node, plan: &Plan) {
     }
 }
 
+/// Founds a lone member's cluster without serving it, so that even a plain etcd finds authentication
+/// on. With peers, a founding needs them all running, and is left to the start.
+pub async fn prepare_alone(node: &Node) -> Result<()> {
+    let (claim, mut observer) = (node.volume.claim()?, Observer::new(node, None));
+    let mut seen = observer.look_at_volume(claim.is_none() || node.volume.is_open_in_etcd())?;
+    if matches!(seen.volume.contents, Contents::Empty) && node.settings.others().next().is_none() {
+        let (plan, _) = observer.ask_around(&mut seen).await?;
+        if matches!(plan.action, Action::Found(_)) {
+            Narrator::default().begins(&plan);
+            act::take(node, &plan.action, &mut observer, None).await?;
+        }
+    }
+    Ok(())
+}
+
 /// `None` means that the init should exit as etcd did.
 pub async fn next_launch(node: &Node, claim: &mut Option<Claim>, ending: Option<Ending>) -> Result<Option<Launch>> {
     let mut observer = Observer::new(node, ending);

@@ -18,6 +18,8 @@ use crate::pace::Pace;
 use crate::vitals::Etcd;
 
 const LOOK: Duration = Duration::from_secs(1);
+/// While etcd would log the loss of its leader.
+const IDLE_LOOK: Duration = Duration::from_secs(30);
 /// Most restarts have a leader before this, and so ask no peer.
 const SUSPICION: Duration = Duration::from_millis(500);
 /// Longer than an ordinary election.
@@ -31,19 +33,32 @@ pub struct Watch {
 impl Watch {
     /// Ends with a step for which etcd must stop.
     pub async fn until_plan(self) -> Plan {
+        let mut news = self.etcd.news.clone();
         loop {
             tokio::select! {
                 () = self.has_leader() => {}
                 plan = self.investigate() => return plan,
             }
-            let was_alerted = tokio::time::timeout(LOOK, self.node.vitals.reset_seen.notified()).await.is_ok();
-            if was_alerted || self.node.volume.has_reset_request() {
+            let limit = if news.is_heard() { IDLE_LOOK } else { LOOK };
+            let may_be_reset = tokio::select! {
+                _ = news.wait(limit) => self.node.volume.has_reset_request(),
+                () = self.node.vitals.reset_seen.notified() => true,
+                () = self.reset_requested() => true,
+            };
+            if may_be_reset {
                 match self.look(true).await {
                     Ok(plan) if plan.action != Action::Wait => return plan,
                     Ok(_) => {}
                     Err(error) => warn!("{error:#}"),
                 }
             }
+        }
+    }
+
+    async fn reset_requested(&self) {
+        sleep(LOOK).await;
+        while !self.node.volume.has_reset_request() {
+            sleep(LOOK).await;
         }
     }
 

@@ -58,6 +58,10 @@ impl Volume {
         if after == before { Ok(()) } else { self.write_state(JOURNAL, after) }
     }
 
+    pub fn is_founding(&self) -> bool {
+        self.journal().is_ok_and(|journal| !journal.founding.is_empty())
+    }
+
     pub fn is_paused(&self) -> bool {
         self.state_file(PAUSED).exists()
     }

@@ -6,6 +6,8 @@ mod damage;
 mod db;
 pub mod durable;
 mod journal;
+mod locate;
+mod removal_note;
 mod reset;
 mod set_aside;
 mod staging;
@@ -23,6 +25,7 @@ pub use bolt::has_magic;
 pub use damage::Repairs;
 pub use db::{Db, LINEAGE_KEY, Lineage, StoredMember, is_damage};
 pub use journal::Journal;
+pub use locate::locate;
 pub use reset::{ResetRequest, ResetSource};
 
 pub use wal::Scan;

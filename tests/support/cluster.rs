@@ -278,6 +278,17 @@ impl Cluster {
             .to_owned()
     }
 
+    /// The inits' lines, and etcd's fatal ones.
+    pub fn show_logs(&self) {
+        for member in &self.members {
+            let log = member.whole_log();
+            let ours = log
+                .lines()
+                .filter(|line| line.get(10..11) == Some("T") || line.contains("fatal") || line.contains("panic"));
+            ours.for_each(|line| eprintln!("{}: {line}", member.name));
+        }
+    }
+
     /// With etcdctl.
     pub fn save_snapshot(&self, index: usize, name: &str) -> PathBuf {
         let path = self.path("snapshots").join(name);
@@ -305,13 +316,7 @@ impl Drop for Cluster {
     /// A failed test shows the inits' lines, and keeps the volumes and whole logs.
     fn drop(&mut self) {
         if std::thread::panicking() {
-            for member in &self.members {
-                let log = member.whole_log();
-                let ours = log
-                    .lines()
-                    .filter(|line| line.get(10..11) == Some("T") || line.contains("fatal") || line.contains("panic"));
-                ours.for_each(|line| eprintln!("{}: {line}", member.name));
-            }
+            self.show_logs();
             eprintln!("kept {}", self.dir.path().display());
             self.dir.disable_cleanup(true);
         }
