@@ -5,6 +5,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 # shellcheck disable=SC2034 # used by the scripts that source this
 etcd_versions=(3.5.30 3.5.16 3.4.23)
+# shellcheck disable=SC2034
+arch=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
 
 # need PROGRAM WHERE_IT_COMES_FROM
 need() {
@@ -26,4 +28,27 @@ set_up() {
   need xz "xz"
   scripts/get-tools "$@"
   export PROTOC=$PWD/.tools/protoc/bin/protoc
+}
+
+# debian_image TAG PACKAGE...: like debian:bookworm-slim, with those packages. Made once.
+debian_image() {
+  local packages=${*:2}
+  docker image inspect "$1" >/dev/null 2>&1 && return
+  need mmdebstrap mmdebstrap
+  mmdebstrap --quiet --variant=minbase --include="${packages:-bash}" \
+    --dpkgopt='path-exclude=/usr/share/'{doc,info,locale,man}'/*' bookworm - "deb $(debian_repository) bookworm main" |
+    docker import - "$1" >/dev/null
+}
+
+# add_to_image BASE DIRECTORY TAG
+add_to_image() {
+  printf 'FROM %s\nCOPY . /\n' "$1" | docker build --quiet --network none --file - --tag "$3" "$2" >/dev/null
+}
+
+# local_image TAG ETCD_VERSION: the project's image, built with no registry.
+local_image() {
+  local arguments
+  arguments=$(scripts/local-images "$2") || return
+  # shellcheck disable=SC2086 # one word for each build argument
+  docker build --quiet --network none $arguments --file docker/Dockerfile --tag "$1" . >/dev/null
 }

@@ -1,0 +1,30 @@
+{{- if .Values.networkPolicy.enabled }}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "etcd.metadata" (list . "") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "etcd.memberSelector" . | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{ port: 2380 }]
+      from:
+        - podSelector:
+            matchLabels:
+              {{- include "etcd.memberSelector" . | nindent 14 }}
+    - ports: [{ port: 2379 }]
+      from:
+        - podSelector:
+            matchLabels:
+              {{- include "etcd.releaseSelector" . | nindent 14 }}
+        {{- with .Values.networkPolicy.clients }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    {{- with .Values.networkPolicy.monitors }}
+    - ports: [{ port: 2381 }, { port: 2382 }]
+      from:
+        {{- toYaml . | nindent 8 }}
+    {{- end }}
+{{- end }}
