@@ -16,7 +16,6 @@ use crate::logging;
 use crate::node::Node;
 use crate::process::{Signals, run_in_foreground};
 use crate::settings::Settings;
-
 use crate::volume;
 
 pub fn main() -> ! {
@@ -51,7 +50,9 @@ async fn dispatch() -> Result<i32> {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Cli::command(), "etcd-init", &mut script);
-            return commands::print(&String::from_utf8_lossy(&script)).map(|()| 0);
+            // In bash's script, clap_complete spells a name with a hyphen in two ways, and nothing matches.
+            let script = String::from_utf8_lossy(&script).replace("etcd__subcmd__init", "etcd__init");
+            return commands::print(&script).map(|()| 0);
         }
         Command::Run(etcd) | Command::Config(etcd) | Command::Plan { etcd, .. } => etcd.flags.as_slice(),
         _ => &[],

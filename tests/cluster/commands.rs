@@ -1,4 +1,4 @@
-//! `status` and `etcdctl`.
+//! `status`, `etcdctl` and `completions`.
 
 use serde_json::json;
 
@@ -70,4 +70,14 @@ fn etcdctl_is_filled_in_and_the_user_overrides_it(security: Security) {
             .starts_with(&other)
     );
     assert!(cluster[0].run(&["etcdctl", "--help"]).succeeds().out.contains("member add"));
+}
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    let complete = r#"source <("$0" completions bash); COMP_WORDS=(etcd-init "$@"); COMP_CWORD=$#
+        $(complete -p etcd-init | awk '{ print $(NF - 1) }') etcd-init "${@: -1}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}""#;
+    for (typed, expected) in [(&["snaps"][..], "snapshot\n"), (&["reset", "--with"], "--without\n")] {
+        let ran = Ran::of(std::process::Command::new("bash").args(["-c", complete, INIT]).args(typed));
+        assert_eq!(ran.succeeds().out, expected);
+    }
 }

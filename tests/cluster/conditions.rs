@@ -36,7 +36,7 @@ fn it_follows_a_clusters_whole_life_on_nodes_and_on_pods() {
             .unwrap();
     }
     let untouched = conditions(&api, NODES, "worker");
-    api.rotate_token();
+    api.mount_new_token("etcd");
     cluster.set("ETCD_INIT_KUBE_URL", &api.url).set("ETCD_INIT_KUBE_CREDENTIALS_DIR", &api.credentials);
     cluster
         .set("ETCD_INIT_CONDITIONS", "nodes")
@@ -54,7 +54,7 @@ fn it_follows_a_clusters_whole_life_on_nodes_and_on_pods() {
 
     // The heartbeat goes on under a new token and a new leader, and the transition stays.
     let old_token = std::fs::read_to_string(api.credentials.join("token")).unwrap();
-    api.rotate_token();
+    api.mount_new_token("etcd");
     let next = (leader + 1) % 3;
     cluster[leader].run(&["etcdctl", "move-leader", &format!("{:x}", ids[&cluster[next].name])]).succeeds();
     until("the old token is refused", || {

@@ -192,3 +192,11 @@ fn a_promotion_that_etcd_does_not_store_is_warned_of(security: Security) {
         assert_eq!(cluster[0].log().contains("go through 3.5.26 or later"), warns, "{version}");
     }
 }
+
+#[test]
+fn a_leader_that_hears_nothing_of_its_etcds_log_still_promotes() {
+    let mut cluster = Cluster::plain(1);
+    cluster.set("ETCD_LOG_LEVEL", "error").form_until_ready(1);
+    cluster.list(0..2).start(1..2).settles(0..2);
+    cluster[0].logs(&["As leader, promoting the learner m-1"]);
+}

@@ -5,11 +5,13 @@ mod support;
 
 mod addresses;
 mod authentication;
+mod chart;
 mod commands;
 mod conditions;
 mod damage;
 mod founding;
 mod joining;
+mod moving_in;
 mod options;
 mod probes;
 mod process;

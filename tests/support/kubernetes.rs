@@ -90,18 +90,25 @@ impl ApiServer {
     pub fn apply(&self, file: &str) {
         let text = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(file)).unwrap();
         for object in text.split("\n---\n").map(|text| serde_saphyr::from_str::<Value>(text).unwrap()) {
-            let kind = object["kind"].as_str().unwrap().to_lowercase();
-            let scope = if kind.starts_with("cluster") { "" } else { "/namespaces/default" };
-            self.call(Method::POST, &format!("/apis/rbac.authorization.k8s.io/v1{scope}/{kind}s"), object).unwrap();
+            self.create(&object, "").unwrap();
         }
     }
 
-    /// Mounts a new token of the service account `etcd`, and voids every earlier one.
-    pub fn rotate_token(&self) {
+    /// In the namespace `default`, unless it is the cluster's.
+    pub fn create(&self, object: &Value, query: &str) -> Result<Value, String> {
+        let (version, kind) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap().to_lowercase());
+        let root = if version == "v1" { "api" } else { "apis" };
+        let scope = if kind.starts_with("cluster") { "" } else { "/namespaces/default" };
+        let plural = kind.strip_suffix('y').map_or(format!("{kind}s"), |stem| format!("{stem}ies"));
+        self.call(Method::POST, &format!("/{root}/{version}{scope}/{plural}{query}"), object.clone())
+    }
+
+    /// Mounts a new token of that service account, and voids every earlier one.
+    pub fn mount_new_token(&self, account: &str) {
         let accounts = "/api/v1/namespaces/default/serviceaccounts";
-        let _may_be_the_first = self.call(Method::DELETE, &format!("{accounts}/etcd"), Value::Null);
-        self.call(Method::POST, accounts, json!({ "metadata": { "name": "etcd" } })).unwrap();
-        let issued = self.call(Method::POST, &format!("{accounts}/etcd/token"), json!({ "spec": {} })).unwrap();
+        let _may_be_the_first = self.call(Method::DELETE, &format!("{accounts}/{account}"), Value::Null);
+        self.call(Method::POST, accounts, json!({ "metadata": { "name": account } })).unwrap();
+        let issued = self.call(Method::POST, &format!("{accounts}/{account}/token"), json!({ "spec": {} })).unwrap();
         fs::write(self.credentials.join("next"), issued["status"]["token"].as_str().unwrap()).unwrap();
         fs::rename(self.credentials.join("next"), self.credentials.join("token")).unwrap();
     }
