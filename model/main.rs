@@ -1,52 +1,20 @@
 //! Checks the product's own `decide` over every interleaving of a bounded number of faults. Any
 //! peer may stay silent in any round, at no cost to that bound.
 
-#[allow(dead_code, reason = "the product uses the rest")]
-#[path = "../src/decide/mod.rs"]
-mod decide;
+include!(concat!(env!("OUT_DIR"), "/decide.rs"));
+
+mod calm;
+mod check;
+mod long;
+mod needed;
 mod product;
+mod properties;
 mod steps;
 mod world;
 
-use stateright::{Checker, HasDiscoveries, Model};
-
-use product::Flaw;
-use steps::{FRESHEST_WINS, ID_REUSED, NO_NEEDLESS_FENCE, Scenario, Start, TWO_CLUSTERS};
+use check::*;
+use steps::Start;
 use world::Faults;
-
-const NONE: Faults = Faults {
-    crashes: 0,
-    wipes: 0,
-    partitions: 0,
-    stale_answers: 0,
-    new_snapshots: 0,
-    removals: 0,
-    writes: 0,
-    damages: 0,
-    resets: 0,
-};
-
-fn without_recovery(size: usize, start: Start, faults: Faults) -> Scenario {
-    Scenario { size, start, faults, recovery: false, flaw: None }
-}
-
-fn with_recovery(size: usize, start: Start, faults: Faults) -> Scenario {
-    Scenario { recovery: true, ..without_recovery(size, start, faults) }
-}
-
-#[track_caller]
-fn holds(scenario: Scenario) {
-    let checked = scenario.checker().finish_when(HasDiscoveries::AnyFailures).spawn_dfs().join();
-    println!("{scenario:?}: {} states", checked.unique_state_count());
-    checked.assert_properties();
-}
-
-#[track_caller]
-fn breaks(flaw: Flaw, property: &'static str, scenario: Scenario) {
-    let goal = HasDiscoveries::AllOf([property].into());
-    let checked = Scenario { flaw: Some(flaw), ..scenario }.checker().finish_when(goal).spawn_bfs().join();
-    println!("{property:?} fails after {:?}", checked.assert_any_discovery(property).into_actions());
-}
 
 #[test]
 fn one_member() {
@@ -123,29 +91,6 @@ fn damaged_members_are_replaced_or_reset() {
 }
 
 #[test]
-fn taking_silence_for_empty_makes_two_clusters() {
-    breaks(Flaw::SilenceMeansEmpty, TWO_CLUSTERS, without_recovery(3, Start::Empty, Faults { wipes: 1, ..NONE }));
-}
-
-#[test]
-fn founding_without_backing_makes_two_clusters() {
-    breaks(Flaw::NoBacking, TWO_CLUSTERS, with_recovery(2, Start::Empty, Faults { new_snapshots: 1, ..NONE }));
-}
-
-#[test]
-fn trusting_one_view_reuses_an_id() {
-    let faults = Faults { wipes: 1, partitions: 1, ..NONE };
-    breaks(Flaw::OneViewIsEnough, ID_REUSED, without_recovery(3, Start::Bootstrapped, faults));
-}
-
-#[test]
-fn restoring_a_snapshot_over_a_survivor_loses_writes() {
-    let faults = Faults { wipes: 2, writes: 1, new_snapshots: 1, ..NONE };
-    breaks(Flaw::SnapshotsOnly, FRESHEST_WINS, with_recovery(3, Start::Formed(3), faults));
-}
-
-#[test]
-fn fencing_on_ones_own_view_alone_stops_a_cluster_that_could_serve() {
-    let faults = Faults { wipes: 1, partitions: 1, ..NONE };
-    breaks(Flaw::OwnViewIsEnough, NO_NEEDLESS_FENCE, with_recovery(3, Start::Formed(2), faults));
+fn five_members_meet_every_kind_of_fault() {
+    long::walk(300);
 }

@@ -1,7 +1,8 @@
 //! Puts the model's state to the product's own functions, and reads their answers back.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
+use std::cell::{Cell, RefCell};
+
+use ahash::AHashMap;
 
 use crate::decide::shrink::{may_remove, next_to_remove};
 use crate::decide::steer::{self, Oversight, Progress};
@@ -9,19 +10,29 @@ use crate::decide::{self as real, Action, Answer, Contents, Observation, Offer, 
 use crate::steps::Scenario;
 use crate::world::*;
 
-/// A wrong rule, put in by bending the evidence, to show that the model can fail.
+thread_local! {
+    /// Each scenario is checked on a thread of its own.
+    pub static LEFT_OUT: Cell<Option<&'static str>> = Cell::default();
+}
+
+/// The switches that `build.rs` puts into `decide` ask this.
+pub fn lacks(rule: &str) -> bool {
+    LEFT_OUT.get() == Some(rule)
+}
+
+/// What a waiting member's log line tells the operator.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Flaw {
-    SilenceMeansEmpty,
-    OneViewIsEnough,
-    NoBacking,
-    SnapshotsOnly,
-    OwnViewIsEnough,
+pub enum Reason {
+    Retired,
+    Parked,
+    MeetsAnotherCluster,
+    NeedsReset,
+    Other,
 }
 
 #[derive(Clone, Copy)]
 pub enum Decision {
-    Wait,
+    Wait(Reason),
     Start,
     Back(u8),
     Intend(Intent),
@@ -107,20 +118,7 @@ fn own_words(world: &World, at: usize) -> Said {
     }
 }
 
-/// Bends what was heard of `peer` as the flaw has it.
-fn bend(flaw: Option<Flaw>, me: Said, heard: &[Option<Heard>], peer: usize) -> Option<Heard> {
-    match (flaw, heard[peer]) {
-        (Some(Flaw::SilenceMeansEmpty), None) => {
-            Some(Heard::Room(Said { nonce: peer as u8 * 16, empty: true, backing: me.backing, ..Said::default() }))
-        }
-        (Some(Flaw::OneViewIsEnough), None) => {
-            heard.iter().flatten().find(|heard| matches!(heard, Heard::View { .. })).copied()
-        }
-        (Some(Flaw::NoBacking), Some(Heard::Room(said))) => Some(Heard::Room(Said { backing: me.backing, ..said })),
-        (Some(Flaw::OwnViewIsEnough), Some(Heard::View { .. })) if !me.empty => Some(Heard::Room(Said::default())),
-        (_, heard) => heard,
-    }
-}
+const MAX_REMEMBERED: usize = 400_000;
 
 /// All that `ask` reads of the world.
 type Question = (usize, Machine, [Option<Heard>; MAX], Option<(usize, Cluster)>, u64);
@@ -134,12 +132,15 @@ pub fn decide(
     quorum: Option<usize>,
 ) -> Decision {
     thread_local! {
-        /// Most questions come up in many states. Each scenario is checked on a thread of its own.
-        static ANSWERS: RefCell<HashMap<Question, Decision>> = RefCell::default();
+        /// Most questions come up in many states.
+        static ANSWERS: RefCell<AHashMap<Question, Decision>> = RefCell::default();
     }
     let ancestry = world.clusters.iter().rev().fold(0, |all, cluster| all << 8 | u64::from(cluster.ancestors));
     let question = (at, world.machines[at].clone(), heard, quorum.map(|id| (id, world.clusters[id].clone())), ancestry);
     ANSWERS.with_borrow_mut(|answers| {
+        if answers.len() > MAX_REMEMBERED {
+            answers.clear();
+        }
         *answers.entry(question).or_insert_with(|| ask(scenario, world, at, &heard[..scenario.size], quorum))
     })
 }
@@ -148,14 +149,11 @@ fn ask(scenario: &Scenario, world: &World, at: usize, heard: &[Option<Heard>], q
     let (machine, me) = (&world.machines[at], own_words(world, at));
     let is_reset = |heard: &Heard| matches!(heard, Heard::Room(Said { reset: Some(_), .. }));
     let may_use_store = scenario.recovery || me.reset.is_some() || heard.iter().flatten().any(is_reset);
-    let room = |at, said: Said| {
-        let set_aside = said.set_aside.filter(|_| scenario.flaw != Some(Flaw::SnapshotsOnly));
-        room(world, at, Said { set_aside, ..said }, scenario.recovery, may_use_store)
-    };
+    let room = |at, said| room(world, at, said, scenario.recovery, may_use_store);
     let peer = |peer: usize| real::Peer {
         name: name(peer),
         urls: urls(peer),
-        answer: match bend(scenario.flaw, me, heard, peer) {
+        answer: match heard[peer] {
             None => Answer::Silent(String::new()),
             Some(Heard::Room(said)) => Answer::Waiting(Box::new(room(peer, said))),
             Some(Heard::View { cluster, view, removed_asker }) => {
@@ -188,7 +186,7 @@ fn ask(scenario: &Scenario, world: &World, at: usize, heard: &[Option<Heard>], q
     };
     let plan = if machine.process == Process::Running { real::while_running(&seen) } else { real::decide(&seen) };
     Decision::Intend(match plan.action {
-        Action::Wait | Action::Exit => return Decision::Wait,
+        Action::Wait | Action::Exit => return Decision::Wait(reason_in(&plan.reason)),
         Action::Start => return Decision::Start,
         Action::Back(nonce) => return Decision::Back(nonce.parse().unwrap()),
         Action::Found(founding) => {
@@ -214,6 +212,20 @@ fn ask(scenario: &Scenario, world: &World, at: usize, heard: &[Option<Heard>], q
         }
         Action::Bootstrap => unreachable!("discovery is not set"),
     })
+}
+
+fn reason_in(line: &str) -> Reason {
+    [
+        ("was retired", Reason::Retired),
+        ("it is parked", Reason::Parked),
+        ("another cluster", Reason::MeetsAnotherCluster),
+        ("different clusters", Reason::MeetsAnotherCluster),
+        ("run `etcd-init reset`", Reason::NeedsReset),
+        ("run `etcd-init reset --empty`", Reason::NeedsReset),
+    ]
+    .into_iter()
+    .find_map(|(words, reason)| line.contains(words).then_some(reason))
+    .unwrap_or(Reason::Other)
 }
 
 /// With `is_impatient`, a learner that does not run has used up its time.

@@ -1,8 +1,8 @@
-//! Everything that can happen next, and what must always hold.
+//! Everything that can happen next.
 
 use stateright::{Model, Property};
 
-use crate::product::{self, Decision, Flaw};
+use crate::product::{self, Decision};
 use crate::world::*;
 
 #[derive(Clone, Copy, Debug)]
@@ -11,7 +11,8 @@ pub struct Scenario {
     pub start: Start,
     pub faults: Faults,
     pub recovery: bool,
-    pub flaw: Option<Flaw>,
+    /// A rule of `build.rs` to switch off.
+    pub without: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -67,11 +68,10 @@ pub enum Step {
     },
 }
 
-pub const TWO_CLUSTERS: &str = "never two clusters";
-pub const ID_REUSED: &str = "no id that has started runs on a second volume";
-pub const FRESHEST_WINS: &str = "no volume holds a fresher copy than the one that is founded from";
-pub const NO_NEEDLESS_FENCE: &str = "no member of a cluster that could serve fences itself on current answers";
-pub const ALL_VOTE: &str = "after every fault, all can end as voters";
+pub struct Round {
+    pub decision: Decision,
+    heard: [Option<Heard>; MAX],
+}
 
 impl Model for Scenario {
     type State = World;
@@ -89,6 +89,7 @@ impl Model for Scenario {
                 (at < formed).then(|| Entry { id: world.new_id(at), learner: false, started })
             });
             for (machine, entry) in world.machines.iter_mut().zip(list.iter().flatten()) {
+                machine.has_voted = started;
                 (machine.data, machine.process) = (
                     Some(Data { cluster: 0, id: entry.id, view: list, revision: 0, is_damaged: false }),
                     Process::Running,
@@ -101,20 +102,17 @@ impl Model for Scenario {
 
     fn actions(&self, world: &World, steps: &mut Vec<Step>) {
         for at in 0..self.size {
-            steps.extend(
-                [
-                    Step::Start,
-                    Step::Raft,
-                    Step::Crash,
-                    Step::Wipe,
-                    Step::Cut,
-                    Step::Heal,
-                    Step::NewSnapshot,
-                    Step::Prestop,
-                    Step::Damage,
-                ]
-                .map(|step| step(at)),
-            );
+            steps.extend([Step::Start, Step::Raft, Step::Heal].map(|step| step(at)));
+            let Faults { crashes, wipes, partitions, new_snapshots, removals, damages, .. } = world.left;
+            let faults = [
+                (crashes, Step::Crash(at)),
+                (wipes, Step::Wipe(at)),
+                (partitions, Step::Cut(at)),
+                (new_snapshots, Step::NewSnapshot(at)),
+                (removals, Step::Prestop(at)),
+                (damages, Step::Damage(at)),
+            ];
+            steps.extend(faults.into_iter().filter(|(left, _)| *left > 0).map(|(_, step)| step));
             let machine = &world.machines[at];
             let withouts = (0..self.size).filter(|peer| *peer != at).map(Some).chain([None]);
             steps.extend(withouts.filter(|_| world.left.resets > 0).map(|without| Step::Reset { at, without }));
@@ -135,7 +133,8 @@ impl Model for Scenario {
                             reaches_client_port,
                         }));
                     }
-                    steps.extend((0..self.size).filter(|peer| *peer != at).map(|peer| Step::HearEarly { at, peer }));
+                    let may_be_stale = |peer: &usize| *peer != at && world.left.stale_answers > 0;
+                    steps.extend((0..self.size).filter(may_be_stale).map(|peer| Step::HearEarly { at, peer }));
                 }
             }
         }
@@ -148,40 +147,14 @@ impl Model for Scenario {
     }
 
     fn next_state(&self, before: &World, step: Step) -> Option<World> {
+        product::LEFT_OUT.set(self.without);
         let mut world = before.clone();
         self.apply(&mut world, step)?;
         (world != *before).then_some(world)
     }
 
     fn properties(&self) -> Vec<Property<Self>> {
-        vec![
-            Property::always(TWO_CLUSTERS, |_, world: &World| {
-                (0..world.clusters.len()).filter(|cluster| world.is_viable(*cluster)).count() <= 1
-            }),
-            Property::always(ID_REUSED, |_, world: &World| world.broken != Some(Rule::IdReused)),
-            Property::always("nothing is founded while a member has data", |_, world: &World| {
-                world.broken != Some(Rule::FoundedOverData)
-            }),
-            Property::always(FRESHEST_WINS, |_, world: &World| world.broken != Some(Rule::FresherCopyIgnored)),
-            Property::always(NO_NEEDLESS_FENCE, |_, world: &World| world.broken != Some(Rule::NeedlessFence)),
-            Property::always(
-                "sound data of a cluster that could serve is never set aside for a join",
-                |_, world: &World| world.broken != Some(Rule::MembersDataSetAside),
-            ),
-            Property::always("no removal costs quorum", |_, world: &World| {
-                world.broken != Some(Rule::RemovalCostQuorum)
-            }),
-            Property::always("a retired member is never chosen to vote", |_, world: &World| {
-                world.broken != Some(Rule::RetiredMemberRejoined)
-            }),
-            Property::always("no member joins or waits anew without end", |_, world: &World| {
-                world.machines.iter().all(|machine| machine.ids.max(machine.nonces) < 12)
-            }),
-            Property::sometimes(ALL_VOTE, |scenario: &Self, world: &World| {
-                let votes = |at| world.is_in_touch(at) && world.membership(at).is_some_and(|(_, entry)| !entry.learner);
-                world.left == Faults::default() && (0..scenario.size).all(votes)
-            }),
-        ]
+        crate::properties::all()
     }
 }
 
@@ -198,7 +171,7 @@ fn waiting(world: &mut World, at: usize) -> Option<&mut Waiting> {
 }
 
 fn stop(machine: &mut Machine) {
-    (machine.process, machine.stale, machine.intent) = Default::default();
+    (machine.process, machine.has_voted, machine.stale, machine.intent) = Default::default();
 }
 
 fn only_if(condition: bool) -> Option<()> {
@@ -217,7 +190,7 @@ impl Scenario {
                 }
             }
             Step::Decide { at, silent, reaches_client_port } => self.decide(world, at, silent, reaches_client_port)?,
-            Step::Act { at, through } => act(world, at, through)?,
+            Step::Act { at, through } => act(world, at, through, self.recovery)?,
             Step::Raft(at) => self.raft(world, at)?,
             Step::LeaderDecides { cluster, is_impatient } => {
                 only_if(world.leader_intent.is_none())?;
@@ -228,7 +201,12 @@ impl Scenario {
                 }
                 let Cluster { list, retired, .. } = &world.clusters[cluster];
                 if (0..MAX).any(|at| retired[at] && list[at].is_some_and(|entry| change == Change::Promote(entry.id))) {
-                    world.broken = Some(Rule::RetiredMemberRejoined);
+                    world.broken = Some(Invariant::RetiredMemberRejoined);
+                }
+                let mut at_once = world.clone();
+                at_once.change(cluster, change);
+                if !at_once.is_viable(cluster) {
+                    world.broken = Some(Invariant::ChangeCostQuorum);
                 }
                 world.leader_intent = Some((cluster, change));
             }
@@ -248,6 +226,7 @@ impl Scenario {
                     nonces: machine.nonces,
                     ..Machine::default()
                 };
+                world.note_lost_disk();
             }
             Step::Cut(at) => {
                 only_if(world.machines[at].process == Process::Running && !world.machines[at].is_cut_off)?;
@@ -293,13 +272,16 @@ impl Scenario {
             Step::Damage(at) => {
                 spend(&mut world.left.damages)?;
                 world.machines[at].data.as_mut().filter(|data| !data.is_damaged)?.is_damaged = true;
+                world.note_lost_disk();
                 stop(&mut world.machines[at]);
             }
             Step::Reset { at, without } => {
                 // An operator who gives up on a cluster that could serve has waived the invariants.
-                only_if((0..world.clusters.len()).all(|cluster| !world.is_viable(cluster)))?;
+                only_if(world.viable_clusters() == 0)?;
                 only_if(without.is_none_or(|gone| world.machines[gone].process == Process::Down))?;
                 spend(&mut world.left.resets)?;
+                // Otherwise a member that returns, or a join that is under way, may call for another.
+                world.is_reset_current = without.is_none() && world.machines[at].intent.is_none();
                 (world.machines[at].reset, world.given_up) = (Some(Reset { without, is_agreed: false }), without);
             }
         }
@@ -313,11 +295,11 @@ impl Scenario {
         world.machines[at].process = Process::Waiting(Waiting { had_voted, ..Waiting::default() });
     }
 
-    fn decide(&self, world: &mut World, at: usize, silent: u8, reaches_client_port: bool) -> Option<()> {
+    /// What a member would do after one round of questions.
+    pub fn ask(&self, world: &World, at: usize, silent: u8, reaches_client_port: bool) -> Option<Round> {
         let mut heard: [_; MAX] =
             std::array::from_fn(|peer| world.hear(at, peer).filter(|_| peer != at && silent >> peer & 1 == 0));
-        let stale = world.machines[at].stale.take();
-        if let Some((peer, stale)) = stale {
+        if let Some((peer, stale)) = world.machines[at].stale {
             heard[peer] = Some(stale);
         }
         let quorum = heard.iter().find_map(|heard| match heard {
@@ -325,8 +307,16 @@ impl Scenario {
             _ => None,
         });
         only_if(quorum.is_some() == reaches_client_port)?;
-        match product::decide(self, world, at, heard, quorum) {
-            Decision::Wait => {}
+        Some(Round { decision: product::decide(self, world, at, heard, quorum), heard })
+    }
+
+    fn decide(&self, world: &mut World, at: usize, silent: u8, reaches_client_port: bool) -> Option<()> {
+        let Round { decision, heard } = self.ask(world, at, silent, reaches_client_port)?;
+        let stale = world.machines[at].stale.take();
+        // A member that sees a quorum drops its reset.
+        world.is_reset_current &= world.machines[at].reset.take_if(|_| reaches_client_port).is_none();
+        match decision {
+            Decision::Wait(_) => {}
             Decision::Start => world.machines[at].process = Process::Running,
             Decision::Back(nonce) => {
                 waiting(world, at)?.backing = Some(nonce);
@@ -336,8 +326,14 @@ impl Scenario {
             }
             Decision::Intend(intent) => {
                 let could_serve = world.membership(at).is_some_and(|(cluster, _)| world.is_viable(cluster));
-                if intent == Intent::Fence && could_serve && stale.is_none() {
-                    world.broken = Some(Rule::NeedlessFence);
+                let was_asked =
+                    world.machines.iter().any(|machine| machine.reset.is_some_and(|reset| !reset.is_agreed));
+                if intent == Intent::Fence && could_serve && !was_asked && stale.is_none() {
+                    world.broken = Some(Invariant::NeedlessFence);
+                }
+                let some_cluster_answers = (0..world.clusters.len()).any(|cluster| world.answers(cluster));
+                if intent == Intent::SetAside && !some_cluster_answers && stale.is_none() {
+                    world.broken = Some(Invariant::SetAsideOnSilence);
                 }
                 world.machines[at].intent = Some(intent);
             }
@@ -348,7 +344,7 @@ impl Scenario {
     fn raft(&self, world: &mut World, at: usize) -> Option<()> {
         let data = world.machines[at].data.filter(|_| world.machines[at].process == Process::Running)?;
         if world.membership(at).is_none() {
-            self.open_room(world, at, Some(data.view[at].is_some_and(|entry| entry.started && !entry.learner)));
+            self.open_room(world, at, Some(world.machines[at].has_voted));
             return Some(());
         }
         only_if(world.is_in_touch(at))?;
@@ -359,7 +355,7 @@ impl Scenario {
     }
 }
 
-fn act(world: &mut World, at: usize, through: usize) -> Option<()> {
+fn act(world: &mut World, at: usize, through: usize, uses_snapshots: bool) -> Option<()> {
     let intent = world.machines[at].intent.take()?;
     only_if(through == at || matches!(intent, Intent::Join(_)))?;
     match intent {
@@ -367,22 +363,27 @@ fn act(world: &mut World, at: usize, through: usize) -> Option<()> {
             let counted: Vec<_> = (0..MAX).filter(|at| world.given_up != Some(*at)).collect();
             let is_fresher =
                 |one: Replica| Some((one.generation, one.revision)) > from.map(|from| (from.generation, from.revision));
+            // One from before the scenario may have turned up since the decision.
+            let saved = |at: &usize| world.machines[*at].snapshot.filter(|one| uses_snapshots && one.cluster.is_some());
             if counted.iter().any(|at| world.machines[*at].data.is_some()) {
-                world.broken = Some(Rule::FoundedOverData);
-            } else if counted.iter().flat_map(|at| world.replicas_on(*at)).any(is_fresher) {
-                world.broken = Some(Rule::FresherCopyIgnored);
+                world.broken = Some(Invariant::FoundedOverData);
+            } else if counted.iter().flat_map(|at| world.replicas_on(*at).chain(saved(at))).any(is_fresher) {
+                world.broken = Some(Invariant::FresherCopyIgnored);
+            } else if !world.lost_majority && world.clusters.iter().any(|earlier| earlier.revision > revision) {
+                world.broken = Some(Invariant::WriteLost);
             }
             world.found(at, Cluster { generation, revision, ancestors, ..Cluster::default() });
         }
         Intent::SetAside | Intent::Fence => {
             let is_needed = world.membership(at).is_some_and(|(cluster, _)| world.is_viable(cluster));
             if intent == Intent::SetAside && is_needed && !world.machines[at].data?.is_damaged {
-                world.broken = Some(Rule::MembersDataSetAside);
+                world.broken = Some(Invariant::MembersDataSetAside);
             }
             let set_aside = world.replicas_on(at).max();
             let machine = &mut world.machines[at];
             (machine.data, machine.set_aside, machine.is_cut_off) = (None, set_aside, false);
             machine.is_fenced |= intent == Intent::Fence;
+            machine.has_voted = false;
             machine.nonces += 1;
             machine.process = Process::Waiting(Waiting::default());
         }

@@ -1,8 +1,8 @@
-//! The state of up to three members, and what etcd and raft do to it.
+//! The state of up to five members, and what etcd and raft do to it.
 //!
 //! Raft itself is trusted: a change commits when a majority of the voters run on their own data.
 
-pub const MAX: usize = 3;
+pub const MAX: usize = 5;
 
 /// A member list, by the machine whose peer URL each entry has.
 pub type List = [Option<Entry>; MAX];
@@ -22,8 +22,12 @@ pub struct World {
     pub leader_intent: Option<(usize, Change)>,
     /// The machine that a reset went on without.
     pub given_up: Option<usize>,
+    /// Wipes and damage have left some cluster without a majority of its disks.
+    pub lost_majority: bool,
+    /// A reset must end the wait: it gave up on nobody, and no disk has failed since.
+    pub is_reset_current: bool,
     pub left: Faults,
-    pub broken: Option<Rule>,
+    pub broken: Option<Invariant>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -43,13 +47,15 @@ pub struct Faults {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Rule {
+pub enum Invariant {
     FoundedOverData,
     FresherCopyIgnored,
+    WriteLost,
     IdReused,
     NeedlessFence,
     MembersDataSetAside,
-    RemovalCostQuorum,
+    SetAsideOnSilence,
+    ChangeCostQuorum,
     RetiredMemberRejoined,
 }
 
@@ -84,6 +90,8 @@ pub struct Machine {
     /// The freshest that it has.
     pub set_aside: Option<Replica>,
     pub process: Process,
+    /// Its etcd has served as a voter since its init started.
+    pub has_voted: bool,
     /// It has fenced itself, and has not been a voter since.
     pub is_fenced: bool,
     pub reset: Option<Reset>,
@@ -168,6 +176,29 @@ impl World {
         self.has_majority(cluster, |machine| machine.process == Process::Running && !machine.is_cut_off)
     }
 
+    /// Most of its voters' etcds run, if perhaps cut off.
+    pub fn answers(&self, cluster: usize) -> bool {
+        self.has_majority(cluster, |machine| machine.process == Process::Running)
+    }
+
+    pub fn viable_clusters(&self) -> usize {
+        (0..self.clusters.len()).filter(|cluster| self.is_viable(*cluster)).count()
+    }
+
+    pub fn note_lost_disk(&mut self) {
+        self.lost_majority |= self.viable_clusters() == 0;
+        self.is_reset_current = false;
+    }
+
+    pub fn votes(&self, at: usize) -> bool {
+        self.is_in_touch(at) && self.membership(at).is_some_and(|(_, entry)| !entry.learner)
+    }
+
+    /// An id or a nonce has four bits, far more than the faults of any scenario can use up.
+    pub fn is_running_away(&self) -> bool {
+        self.machines.iter().any(|machine| machine.ids.max(machine.nonces) >= 15)
+    }
+
     /// Whether it serves, or would once its members are started.
     pub fn is_viable(&self, cluster: usize) -> bool {
         self.has_majority(cluster, |machine| machine.data.is_some_and(|data| !data.is_damaged))
@@ -243,7 +274,7 @@ impl World {
         }
         self.commit(cluster, list);
         if matches!(change, Change::Remove(_)) && !self.is_viable(cluster) {
-            self.broken = Some(Rule::RemovalCostQuorum);
+            self.broken = Some(Invariant::ChangeCostQuorum);
         }
     }
 
@@ -257,7 +288,8 @@ impl World {
             };
             if let Some(data) = machine.data.as_mut().filter(is_member).filter(|_| is_listening) {
                 (data.view, data.revision) = (list, revision);
-                machine.is_fenced &= entry.is_some_and(|entry| entry.learner);
+                machine.has_voted |= entry.is_some_and(|entry| !entry.learner);
+                machine.is_fenced &= !machine.has_voted;
             }
         }
     }
@@ -272,7 +304,7 @@ impl World {
         };
         let Some(entry) = peer.view[at].filter(|_| peer.view.map(|entry| entry.is_some()) == named) else { return };
         if self.clusters[peer.cluster].list[at].is_some_and(|current| current.id == entry.id && current.started) {
-            self.broken = Some(Rule::IdReused);
+            self.broken = Some(Invariant::IdReused);
         }
         // Each such join ends in a removal and another try, so a peer that stays stale counts as a fault.
         if self.clusters[peer.cluster].list[at].is_some_and(|current| current.id != entry.id) {

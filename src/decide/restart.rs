@@ -41,10 +41,9 @@ pub fn with_data(seen: &Observation, data: &Data) -> Plan {
         // Unasked, etcd exits 0 only when it learns of its removal.
         (Some(Exit { status: 0, .. }), None, None) if !seen.peers.is_empty() => give_up(seen, data, None)
             .unwrap_or_else(|| {
-                Plan::wait(format!(
-                    "etcd stopped as a removed member does, and no member of cluster {cluster_id:x} confirms that yet. \
-                     Start the other members, or restart this one to try again"
-                ))
+                let fact = "etcd stopped as a removed member does";
+                let way_out = way_out(seen, "Start the other members, or restart this one to try again");
+                Plan::wait(format!("{fact}, and no member of cluster {cluster_id:x} confirms that yet. {way_out}"))
             }),
         (Some(_), _, None) => exit(),
     }
@@ -58,11 +57,23 @@ fn exit() -> Plan {
     Plan::new(Mode::Wait, Action::Exit, "etcd ended for a cause that the init cannot mend")
 }
 
+/// For data whose own cluster shows no quorum. `reset` refuses while another has one.
+fn way_out(seen: &Observation, usual: &str) -> String {
+    match &seen.quorum {
+        Ok(Quorum { cluster_id, .. }) => {
+            format!("Its peers run another cluster, {cluster_id:x}; to join that one, move this member's data away")
+        }
+        Err(_) => format!("{usual}. To recover from what is left, run `etcd-init reset`"),
+    }
+}
+
 /// Where the client ports are out of reach, most of the voters answering stands for a quorum.
 fn runs_on(seen: &Observation, cluster_id: u64) -> bool {
     let has_majority = |view: &View| most_voters(&view.members, |voter| seen.view_of(voter, cluster_id).is_some());
+    // Any one list may be stale, and a fresh joiner's has learners as voters.
+    let views: Vec<_> = seen.views().map(|(_, view)| view).filter(|view| view.cluster_id == cluster_id).collect();
     seen.quorum.as_ref().is_ok_and(|quorum| quorum.cluster_id == cluster_id)
-        || seen.views().any(|(_, view)| view.cluster_id == cluster_id && has_majority(view))
+        || (!views.is_empty() && views.into_iter().all(has_majority))
 }
 
 fn removed(seen: &Observation, identity: Identity, quorum: Option<&Quorum>) -> Plan {
@@ -73,10 +84,8 @@ fn removed(seen: &Observation, identity: Identity, quorum: Option<&Quorum>) -> P
     } else if seen.exit.is_some_and(|exit| exit.had_voted) {
         Plan::wait(format!("{fact} while it ran, so it is parked. Restart it to rejoin with its data set aside"))
     } else if !runs_on(seen, cluster_id) {
-        Plan::wait(format!(
-            "{fact}, and keeps its data until that cluster has quorum. Start the other members or, \
-             if their data is gone, run `etcd-init reset`"
-        ))
+        let way_out = way_out(seen, "Start the other members");
+        Plan::wait(format!("{fact}, and keeps its data until that cluster has quorum. {way_out}"))
     } else {
         set_aside(seen, &format!("{fact}, which runs on without it"))
     }
@@ -91,10 +100,10 @@ fn damaged(seen: &Observation, data: &Data, damage: &str) -> Plan {
     let lists_me = |view: &&View| view.members.iter().any(|member| member.is_at(&seen.me.peer_urls));
     let listing = seen.views().map(|(_, view)| view).find(lists_me).map(|view| view.cluster_id);
     match data.identity.map(|identity| identity.cluster_id).or(listing).filter(|id| runs_on(seen, *id)) {
-        None => Plan::wait(format!(
-            "{fact}. No cluster with quorum can replace it. Start the other members, repair it and restart, \
-             or run `etcd-init reset` to recover from what is left"
-        )),
+        None => {
+            let way_out = way_out(seen, "Start the other members, or repair it and restart");
+            Plan::wait(format!("{fact}. No cluster with quorum can replace it. {way_out}"))
+        }
         Some(_) if seen.volume.rejoining => {
             Plan::wait(format!("{fact}. It was replaced once already, so the disk may be at fault. Replace the volume"))
         }
