@@ -11,6 +11,9 @@ prepare_node() {
   local setting
   mkdir -p "$home" /etc/cni/net.d
   mount --make-rshared /
+  # The groups are this container's own. The kernel's log is not, and the kubelet only has to open it.
+  findmnt --list --noheadings --output TARGET --types cgroup,cgroup2 | xargs -n1 mount -o remount,bind,rw
+  ln -s null /dev/kmsg
   # The kubelet sets these, and they are the whole machine's.
   for setting in vm/overcommit_memory vm/panic_on_oom kernel/panic kernel/panic_on_oops kernel/keys/root_max{keys,bytes}; do
     cat "/proc/sys/$setting" >"$home/${setting##*/}"
@@ -33,12 +36,14 @@ JSON
 }
 
 start_control_plane() {
+  openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=ca -keyout "$home/ca.key" -out "$home/ca.crt" 2>/dev/null
   openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=kubernetes -keyout "$home/key" -out "$home/crt" \
+    -CA "$home/ca.crt" -CAkey "$home/ca.key" -addext basicConstraints=CA:FALSE \
     -addext "subjectAltName=IP:$node_address,IP:10.96.0.1" 2>/dev/null
   echo admin-token,admin,1,system:masters >"$home/tokens.csv"
   cat >"$KUBECONFIG" <<YAML
 { apiVersion: v1, kind: Config, current-context: node,
-  clusters: [{ name: node, cluster: { server: "https://$node_address:6443", certificate-authority: $home/crt } }],
+  clusters: [{ name: node, cluster: { server: "https://$node_address:6443", certificate-authority: $home/ca.crt } }],
   users: [{ name: admin, user: { token: admin-token } }],
   contexts: [{ name: node, context: { cluster: node, user: admin } }] }
 YAML
@@ -51,7 +56,7 @@ YAML
     --kubelet-preferred-address-types InternalIP
   eventually kubectl get --raw /readyz
   daemon kube-controller-manager --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0 \
-    --root-ca-file "$home/crt" --service-account-private-key-file "$home/key" --kube-api-qps 200
+    --root-ca-file "$home/ca.crt" --service-account-private-key-file "$home/key" --kube-api-qps 200
   daemon kube-scheduler --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0
 }
 
@@ -64,7 +69,9 @@ restrict_oom_score_adj = true
 cni.bin_dir = "/usr/lib/cni"
 TOML
   cat >"$home/kubelet.yaml" <<YAML
-{ apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration, failSwapOn: false, resolvConf: "",
+--- # Or the kubelet would take the brace for JSON.
+{ apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration, failSwapOn: false, failCgroupV1: false, oomScoreAdj: 0,
+  resolvConf: "",
   clusterDNS: [$node_address], clusterDomain: cluster.local, cgroupsPerQOS: false, enforceNodeAllocatable: [],
   imageGCHighThresholdPercent: 100, evictionHard: { nodefs.available: "0%" }, localStorageCapacityIsolation: false,
   authentication: { anonymous: { enabled: true }, webhook: { enabled: false } }, authorization: { mode: AlwaysAllow } }
@@ -82,7 +89,7 @@ COREFILE
   eventually ctr version
   ctr --namespace k8s.io images import /images.tar >/dev/null
   daemon kubelet --config "$home/kubelet.yaml" --kubeconfig "$KUBECONFIG" --node-ip "$node_address"
-  daemon kube-proxy --kubeconfig "$KUBECONFIG" --cluster-cidr 10.244.0.0/24 --conntrack-max-per-core 0
+  daemon kube-proxy --kubeconfig "$KUBECONFIG" --cluster-cidr 10.244.0.0/24 --conntrack-max-per-core 0 --oom-score-adj 0
   daemon coredns -conf "$home/Corefile"
   eventually kubectl wait --for condition=Ready --timeout 1s node/node
 }
