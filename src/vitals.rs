@@ -45,6 +45,10 @@ impl Vitals {
         self.etcd.borrow().clone()
     }
 
+    pub fn runs(&self, etcd: &Rc<Etcd>) -> bool {
+        self.etcd.borrow().as_ref().is_some_and(|running| Rc::ptr_eq(running, etcd))
+    }
+
     pub fn launched(&self, pid: Pid, news: News, dialer: &Dialer, socket_dir: Option<PathBuf>) -> Rc<Etcd> {
         let (api, peer_port, health_port, has_loaded, has_version, hides_alarms) = Default::default();
         let etcd = Rc::new(Etcd {

@@ -63,6 +63,8 @@ impl Probe {
             _ if (version.is_err() || serves.is_err()) && etcd.is_frozen() => {
                 Err("etcd is stopped by a signal".to_owned())
             }
+            // An etcd that is stopping still answers what it was asked before.
+            (Self::Ready, _) if !node.vitals.runs(&etcd) => Err("etcd is stopping".to_owned()),
             (Self::Live, Err(_)) if !etcd.has_loaded() => Ok(LOADING.to_owned()),
             (_, Err(failure)) if !etcd.has_loaded() && !failure.to_string().contains("TLS") => Err(LOADING.to_owned()),
             (_, Err(failure)) => Err(format!("etcd does not respond on its peer port: {failure}")),

@@ -40,6 +40,8 @@ fn status_shows_roles_figures_and_who_is_missing(security: Security) {
 fn status_shows_an_alarm(version: &str) {
     let mut cluster = Cluster::new(1, version, Security::Plain);
     cluster.set("ETCD_QUOTA_BACKEND_BYTES", "100000").form(1);
+    // The db itself is under its quota, so the init would clear the alarm.
+    cluster[0].run(&["pause"]).succeeds();
     until("the quota is hit", || {
         cluster
             .access

@@ -218,3 +218,23 @@ fn a_slow_or_oversized_request_is_cut_off_and_blocks_nobody() {
         slow.into_iter().for_each(|stream| assert_eq!(rest(stream), ""));
     }
 }
+
+#[test]
+fn a_probe_that_a_stop_overtakes_is_not_ready() {
+    let mut cluster = Cluster::plain(1);
+    // etcd itself never hears of the stop, and so answers.
+    cluster.with_http()[0].wrap_etcd("trap '' TERM; \"$etcd\" \"$@\"; exit");
+    cluster.form_until_ready(1);
+    let etcd = children_of(cluster[0].etcd_pid())[0];
+    kill(etcd, Signal::SIGSTOP).unwrap();
+    let mut probe = TcpStream::connect((cluster[0].address.as_str(), HTTP_PORT)).unwrap();
+    probe.write_all(b"GET /readyz HTTP/1.0\r\netcd-init-limit: 4000\r\n\r\n").unwrap();
+    // Requests are taken in order, so the probe is now under way.
+    cluster[0].fetch("/metrics");
+    cluster[0].signal(SIGTERM);
+    cluster[0].logs(&["Stopping etcd, as asked"]);
+    kill(etcd, Signal::SIGCONT).unwrap();
+    let mut reply = String::new();
+    probe.read_to_string(&mut reply).unwrap();
+    assert!(reply.contains("not ready"), "{reply}");
+}

@@ -56,7 +56,7 @@ impl Heard {
     #[track_caller]
     fn was_ready_once(&self) {
         until(READY, || self.count(READY) > 0);
-        assert_eq!([self.count(READY), self.count(TRUE_AT_READY)], [1, 1], "{:?}", self.0.lock().unwrap().last());
+        assert_eq!([self.count(READY), self.count(TRUE_AT_READY)], [1, 1], "{:?}", self.0.lock().unwrap().clone());
     }
 }
 
