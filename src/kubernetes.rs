@@ -65,5 +65,6 @@ impl<'a> Kubernetes<'a> {
 /// Read each time, since the kubelet rotates them.
 fn read(server: &ApiServer, name: &str) -> Result<String> {
     let path = server.credentials.join(name);
-    std::fs::read_to_string(&path).with_context(|| format!("cannot read {}; mount the service account", path.display()))
+    crate::small_file::read_text(&path)
+        .with_context(|| format!("cannot read {}; mount the service account", path.display()))
 }

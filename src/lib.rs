@@ -15,7 +15,10 @@ mod logging;
 mod node;
 mod pace;
 mod process;
+#[cfg(test)]
+mod random_input;
 pub mod settings;
+mod small_file;
 mod snapshot;
 mod start;
 mod supervisor;

@@ -11,7 +11,7 @@ use super::render::MARKER;
 use super::report::{self, Report};
 use super::table::{self, Opt};
 use super::value::Kind;
-use super::vars::read_text;
+use crate::small_file::read_text;
 
 /// Whether something is at `path` that the init did not write.
 pub fn belongs_to_user(path: &Path) -> bool {

@@ -8,6 +8,8 @@ mod file;
 mod location;
 mod options;
 pub mod own;
+#[cfg(test)]
+mod properties;
 mod render;
 mod report;
 pub mod roster;

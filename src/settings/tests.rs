@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 
-fn load(vars: &[(&str, &str)], arguments: &[&str]) -> (Settings, Report) {
+pub(super) fn load(vars: &[(&str, &str)], arguments: &[&str]) -> (Settings, Report) {
     let mut environment = vec![("ETCD_CONF_FILE".into(), "/nonexistent/etcd.yaml".into())];
     environment.extend(vars.iter().map(|(name, value)| (name.into(), value.into())));
     let arguments: Vec<_> = arguments.iter().map(|word| word.to_string()).collect();
@@ -24,13 +24,13 @@ fn check(version: &str, variable: &str, text: &str, path: &str, expected: Value)
     assert_eq!(yaml.pointer(&format!("/{path}")).unwrap_or(&Value::Null), &expected, "{yaml}");
 }
 
-fn file_with(text: &str) -> tempfile::NamedTempFile {
+pub(super) fn file_with(text: &str) -> tempfile::NamedTempFile {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, text).unwrap();
     file
 }
 
-fn path_of(file: &tempfile::NamedTempFile) -> &str {
+pub(super) fn path_of(file: &tempfile::NamedTempFile) -> &str {
     file.path().to_str().unwrap()
 }
 

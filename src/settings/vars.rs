@@ -6,9 +6,7 @@ use std::path::Path;
 
 use super::report::{self, Report};
 use super::{own, table};
-
-/// No setting is near this size; a larger `_FILE` is the wrong file.
-const MAX_FILE_BYTES: u64 = 1 << 20;
+use crate::small_file::read_text;
 
 /// Set by Bitnami's image for its own scripts.
 const IGNORED: &[&str] = &[
@@ -101,17 +99,6 @@ impl Vars {
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Var)> {
         self.0.iter().map(|(name, var)| (name.as_str(), var))
-    }
-}
-
-/// Reads a small text file, without the byte-order mark that Windows editors add.
-pub fn read_text(path: &Path) -> std::io::Result<String> {
-    use std::io::Read;
-    let mut text = String::new();
-    std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_string(&mut text)?;
-    match text.len() as u64 > MAX_FILE_BYTES {
-        true => Err(std::io::Error::other("it is larger than 1 MiB")),
-        false => Ok(text.trim_start_matches('\u{feff}').to_owned()),
     }
 }
 

@@ -104,7 +104,12 @@ impl Volume {
     }
 
     pub fn noted_damage(&self) -> Option<String> {
-        let (path, what) = (self.damage_note(), std::fs::read_to_string(self.damage_note()).ok()?);
+        let path = self.damage_note();
+        // A note that cannot be read still says that something was wrong.
+        let what = match crate::small_file::read_text(&path) {
+            Err(_) if !path.exists() => return None,
+            read => read.unwrap_or_else(|error| format!("the note of it cannot be read: {error}")),
+        };
         Some(format!("{} (to start on it all the same, delete {})", what.trim(), path.display()))
     }
 

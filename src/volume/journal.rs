@@ -94,7 +94,7 @@ impl Volume {
 
     pub(super) fn read_state<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let path = self.state_file(name);
-        let bytes = match std::fs::read(&path) {
+        let bytes = match crate::small_file::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             read => read.map_err(|error| super::access::explain(&path, &error))?,
         };

@@ -7,6 +7,8 @@ mod db;
 pub mod durable;
 mod journal;
 mod locate;
+#[cfg(test)]
+mod properties;
 mod removal_note;
 mod reset;
 mod set_aside;

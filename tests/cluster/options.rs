@@ -231,3 +231,20 @@ fn the_etcd_command_takes_flags_and_only_warns_of_a_missing_password() {
     assert_eq!(cluster[0].start().etcd_start_line()["snapshot-count"], 77);
     cluster[0].logs(&["WARN", "Set ETCD_ROOT_PASSWORD"]);
 }
+
+/// Its YAML is 1.1, where more characters end a line.
+#[test]
+fn etcd_reads_any_text_as_it_was_set() {
+    let (mut cluster, mut random) = (Cluster::plain(1), fastrand::Rng::with_seed(1));
+    let odd = ('\u{1}'..='\u{ff}').chain("\u{2028}\u{2029}\u{feff}\u{fffd}\u{fffe}\u{ffff}".chars());
+    let mut characters: Vec<_> = odd.chain((0..200).map(|_| random.char('\u{100}'..))).collect();
+    random.shuffle(&mut characters);
+    // One character that needs an escape changes how all the others are written.
+    let texts = characters.iter().filter(|one| !matches!(one, ',' | '\n')).map(|one| format!("a {one} z"));
+    let texts: Vec<_> = texts.collect();
+    let token = format!("a{}z", String::from_iter(&characters));
+    let allowed = "ETCD_CLIENT_CERT_ALLOWED_HOSTNAME";
+    cluster.set("ETCD_INITIAL_CLUSTER_TOKEN", &token).set(allowed, texts.join(",")).form(1);
+    let started = cluster[0].etcd_start_line();
+    assert!(started["initial-cluster-token"].as_str().unwrap().starts_with(&token), "{started}");
+}

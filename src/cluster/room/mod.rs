@@ -1,5 +1,7 @@
 //! The waiting room: while etcd is not running, the init answers on its ports.
 
+#[cfg(test)]
+mod properties;
 mod seal;
 pub(super) mod wire;
 

@@ -36,3 +36,25 @@ fn fields(sequence: &[u8]) -> Option<Vec<Vec<u8>>> {
     let each = |field: BERReader| -> ASN1Result<_> { field.read_der() };
     yasna::parse_der(sequence, |reader| reader.collect_sequence_of(each)).ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use crate::random_input::{damage, seeded};
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        /// The encoding changes in 2050.
+        #[test]
+        fn the_end_is_read_and_damage_never_panics(year in 1970..2200, day in 1..=28_u8, damage in damage()) {
+            let mut params = rcgen::CertificateParams::default();
+            params.not_after = rcgen::date_time_ymd(year, 2, day);
+            let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
+            let certificate = params.self_signed(&key).unwrap();
+            assert_eq!(super::not_after(certificate.der()), Some(params.not_after.unix_timestamp()));
+            super::not_after(&damage.to(certificate.der()));
+        }
+    }
+}

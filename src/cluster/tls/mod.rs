@@ -5,7 +5,7 @@ mod verify;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
@@ -42,7 +42,7 @@ impl KeyPair {
 
     fn load(&self, settings: &Settings) -> Result<CertifiedKey> {
         let subject = settings.options.subject(&self.1);
-        let key = PrivateKeyDer::from_pem_file(self.paths(settings)[1]);
+        let key = PrivateKeyDer::from_pem_slice(&read_pem(settings, &self.1)?);
         let key = key.ok().with_context(|| format!("{subject}: holds no usable key; give an unencrypted PEM key"))?;
         match CertifiedKey::from_der(certificates(settings, &self.0)?, key, &provider()) {
             Err(rustls::Error::InconsistentKeys(_)) => {
@@ -55,9 +55,16 @@ impl KeyPair {
     }
 }
 
+fn read_pem(settings: &Settings, option: &str) -> Result<Vec<u8>> {
+    let read = crate::small_file::read(settings.options.text(option).unwrap_or_default());
+    read.map_err(|error| {
+        anyhow!("{}: cannot read the file: {error}; give a PEM file", settings.options.subject(option))
+    })
+}
+
 fn certificates(settings: &Settings, option: &str) -> Result<Vec<CertificateDer<'static>>> {
-    let path = settings.options.text(option).unwrap_or_default();
-    let found: Vec<_> = CertificateDer::pem_file_iter(path).and_then(Iterator::collect).unwrap_or_default();
+    let found =
+        CertificateDer::pem_slice_iter(&read_pem(settings, option)?).collect::<Result<Vec<_>, _>>().unwrap_or_default();
     ensure!(!found.is_empty(), "{}: holds no readable certificate; give a PEM file", settings.options.subject(option));
     Ok(found)
 }

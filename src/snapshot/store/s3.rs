@@ -39,10 +39,11 @@ impl Prefix {
             .with_connect_timeout(CONNECT_PATIENCE)
             .with_read_timeout(READ_PATIENCE);
         if let Some(path) = &settings.ca_file {
-            let bundle = std::fs::read(path).ok().and_then(|pem| Certificate::from_pem_bundle(&pem).ok());
+            let bundle = crate::small_file::read(path).ok().and_then(|pem| Certificate::from_pem_bundle(&pem).ok());
             let bundle = bundle.filter(|bundle| !bundle.is_empty());
-            let bundle =
-                bundle.with_context(|| format!("AWS_CA_BUNDLE={path:?}: holds no certificate; give a PEM file"))?;
+            let bundle = bundle.with_context(|| {
+                format!("AWS_CA_BUNDLE={path:?}: holds no certificate; give a PEM file of at most 1 MiB")
+            })?;
             client = bundle.into_iter().fold(client, ClientOptions::with_root_certificate);
         }
         // An image with no system certificates must still reach a plain server.
