@@ -30,6 +30,13 @@ set_up() {
   export PROTOC=$PWD/.tools/protoc/bin/protoc
 }
 
+# Has the test harness run INIT, or else the static release build.
+use_release_build() {
+  [[ -n ${INIT:-} ]] || scripts/build-static .tools/etcd-init-static
+  ETCD_INIT_UNDER_TEST=$(realpath "${INIT:-.tools/etcd-init-static}")
+  export ETCD_INIT_UNDER_TEST
+}
+
 # debian_image TAG PACKAGE...: like debian:bookworm-slim, with those packages. Made once.
 debian_image() {
   local packages=${*:2}

@@ -5,6 +5,7 @@ mod support;
 
 mod addresses;
 mod authentication;
+mod chaos;
 mod chart;
 mod commands;
 mod conditions;

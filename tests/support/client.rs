@@ -4,16 +4,11 @@ use std::collections::BTreeMap;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
-use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use etcd_client::{Certificate, Client, ConnectOptions, Error, GetOptions, Identity, TlsOptions};
 
 const CALL_LIMIT: Duration = Duration::from_secs(2);
-/// Keeps one writer from starving the members of CPU.
-const WRITE_INTERVAL: Duration = Duration::from_millis(25);
 
 #[derive(Clone, Default)]
 pub struct Access {
@@ -35,7 +30,7 @@ pub fn block_on<T>(work: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
 }
 
-async fn limited<T>(limit: Duration, work: impl Future<Output = Result<T, Error>>) -> Result<T, String> {
+pub(super) async fn limited<T>(limit: Duration, work: impl Future<Output = Result<T, Error>>) -> Result<T, String> {
     tokio::time::timeout(limit, work).await.map_err(|_| "timed out".to_owned())?.map_err(|error| error.to_string())
 }
 
@@ -88,66 +83,6 @@ impl Access {
                 .map(|pair| (pair.key_str().unwrap().to_owned(), pair.value_str().unwrap().to_owned()))
                 .collect())
         })
-    }
-}
-
-type Acknowledged = Vec<(String, Instant)>;
-
-pub struct Writer {
-    acknowledged: Arc<Mutex<Acknowledged>>,
-    is_finished: Arc<AtomicBool>,
-    thread: Option<JoinHandle<()>>,
-}
-
-impl Writer {
-    pub fn start(access: Access, urls: Vec<String>) -> Self {
-        Self::with_patience(access, urls, Duration::from_secs(1))
-    }
-
-    /// It stays with one member until a write fails or takes longer than `patience`.
-    pub fn with_patience(access: Access, urls: Vec<String>, patience: Duration) -> Self {
-        let (acknowledged, is_finished) = (Arc::<Mutex<Acknowledged>>::default(), Arc::<AtomicBool>::default());
-        let (record, finished) = (acknowledged.clone(), is_finished.clone());
-        let write = async move {
-            let (mut urls, mut etcd) = (urls.iter().cycle(), None);
-            for number in (0..).take_while(|_| !finished.load(Ordering::Relaxed)) {
-                let key = format!("written/{number}");
-                if etcd.is_none() {
-                    etcd = limited(patience, access.connect(urls.next().unwrap())).await.ok();
-                }
-                if let Some(client) = &mut etcd {
-                    match limited(patience, client.put(key.as_str(), "", None)).await {
-                        Ok(_) => record.lock().unwrap().push((key, Instant::now())),
-                        Err(_) => etcd = None,
-                    }
-                }
-                // A reconnection costs a handshake and a login.
-                tokio::time::sleep(if etcd.is_some() { WRITE_INTERVAL } else { patience / 5 }).await;
-            }
-        };
-        Self { acknowledged, is_finished, thread: Some(std::thread::spawn(|| block_on(write))) }
-    }
-
-    pub fn count(&self) -> usize {
-        self.acknowledged.lock().unwrap().len()
-    }
-
-    #[track_caller]
-    pub fn makes_progress(&self) {
-        let goal = self.count() + 10;
-        super::until("writes are acknowledged", || self.count() >= goal);
-    }
-
-    pub fn finish(mut self) -> Acknowledged {
-        self.is_finished.store(true, Ordering::Relaxed);
-        self.thread.take().unwrap().join().unwrap();
-        self.acknowledged.lock().unwrap().clone()
-    }
-}
-
-impl Drop for Writer {
-    fn drop(&mut self) {
-        self.is_finished.store(true, Ordering::Relaxed);
     }
 }
 

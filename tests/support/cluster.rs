@@ -29,7 +29,7 @@ pub struct Cluster {
     pub access: Access,
     pub authority: Authority,
     subnet: String,
-    _subnet_lock: TcpListener,
+    _subnet_lock: Option<TcpListener>,
     dir: TempDir,
 }
 
@@ -39,17 +39,24 @@ impl Cluster {
     }
 
     pub fn new(size: usize, version: &str, security: Security) -> Self {
-        let dir = tempfile::Builder::new().prefix("etcd-init-test-").tempdir().unwrap();
         let subnets = (0..250 * 100).map(|n| format!("127.{}.{}", 100 + n / 250, 1 + n % 250));
         let lock = |subnet: String| Some((TcpListener::bind((format!("{subnet}.254"), PEER_PORT)).ok()?, subnet));
-        let (_subnet_lock, subnet) = subnets.filter_map(lock).next().unwrap();
+        let (lock, subnet) = subnets.filter_map(lock).next().unwrap();
+        let mut cluster = Self::on_subnet(subnet, size, version, security);
+        cluster._subnet_lock = Some(lock);
+        cluster
+    }
+
+    /// `subnet` is the first three bytes of addresses that nothing else uses.
+    pub fn on_subnet(subnet: String, size: usize, version: &str, security: Security) -> Self {
+        let dir = tempfile::Builder::new().prefix("etcd-init-test-").tempdir().unwrap();
         fs::write(dir.path().join("nsswitch.conf"), "passwd: files\ngroup: files\nhosts: files\n").unwrap();
         let authority = Authority::new(dir.path(), "ca");
         let access = Access {
             tls: (security == Security::Full).then(|| (authority.path.clone(), authority.issue("tester", &[]))),
             password: (security != Security::Plain).then(|| PASSWORD.to_owned()),
         };
-        let mut cluster = Self { members: Vec::new(), access, authority, subnet, _subnet_lock, dir };
+        let mut cluster = Self { members: Vec::new(), access, authority, subnet, _subnet_lock: None, dir };
         cluster.members = (0..MAX_MEMBERS).map(|index| cluster.member(index, version, security)).collect();
         cluster.set_hosts(&[]);
         cluster.list(0..size);
@@ -201,7 +208,7 @@ impl Cluster {
         let acknowledged = writer.finish();
         for index in members {
             let stored = eventually("a read", || self.access.read(self[index].client_url(), "written/"));
-            let lost: Vec<_> = acknowledged.iter().filter(|(key, _)| !stored.contains_key(key)).collect();
+            let lost: Vec<_> = acknowledged.iter().filter(|write| !stored.contains_key(&write.key)).collect();
             assert!(
                 lost.is_empty(),
                 "m-{index} lacks {} of {} writes: {:?}",

@@ -146,11 +146,11 @@ impl Member {
 
     /// Runs a subcommand with this member's settings, as `docker exec` would.
     pub fn run(&self, arguments: &[&str]) -> Ran {
-        Ran::of(self.in_namespace(INIT).args(arguments))
+        Ran::of(self.in_namespace(init_under_test()).args(arguments))
     }
 
     pub fn start(&mut self) -> &mut Self {
-        let mut command = self.in_namespace(INIT);
+        let mut command = self.in_namespace(init_under_test());
         command.args(&self.arguments);
         self.spawn(command)
     }
@@ -158,7 +158,7 @@ impl Member {
     /// etcd alone, reading the same variables, as under another entrypoint.
     pub fn start_bare(&mut self) -> &mut Self {
         // Not as PID 1, where etcd stops differently.
-        let mut command = self.in_namespace(INIT);
+        let mut command = self.in_namespace(init_under_test());
         command.args(["env", &self.env["ETCD_INIT_ETCD_BIN"]]);
         self.spawn(command)
     }
@@ -280,4 +280,12 @@ pub fn children_of(parent: Pid) -> Vec<Pid> {
     };
     let pids = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     pids.filter(is_child).map(Pid::from_raw).collect()
+}
+
+/// A line of `/proc/PID/status`, such as `VmRSS:`.
+pub fn memory_mib(pid: Pid, field: &str) -> Option<f64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    status
+        .lines()
+        .find_map(|line| Some(line.strip_prefix(field)?.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0))
 }

@@ -8,24 +8,23 @@ mod member;
 mod pki;
 mod proxy;
 mod s3;
+mod writer;
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use client::{Access, Entry, Writer, block_on, http, http_within};
+pub use client::{Access, Entry, block_on, http, http_within};
 pub use cluster::{CLIENT_PORT, Cluster, PASSWORD, PEER_PORT, Security};
 pub use kubernetes::ApiServer;
-pub use member::{Member, Ran, children_of};
+pub use member::{Member, Ran, children_of, memory_mib};
 pub use nix::sys::signal::Signal::{self, SIGKILL, SIGTERM};
 pub use pki::Authority;
 pub use proxy::Proxy;
 pub use s3::S3;
+pub use writer::{Write, Writer};
 
-pub const INIT: &str = match option_env!("ETCD_INIT_UNDER_TEST") {
-    Some(path) => path,
-    None => env!("CARGO_BIN_EXE_etcd-init"),
-};
+pub const INIT: &str = env!("CARGO_BIN_EXE_etcd-init");
 pub const HTTP_PORT: u16 = 12381;
 pub const NEWEST: &str = "3.5.30";
 /// Every certificate also names `<member>.DOMAIN`.
@@ -33,7 +32,12 @@ pub const DOMAIN: &str = "set.test";
 
 /// A benchmark times what it waits for.
 const LONGEST_PAUSE: Duration =
-    Duration::from_millis(if option_env!("ETCD_INIT_UNDER_TEST").is_some() { 20 } else { 400 });
+    Duration::from_millis(if matches!(env!("CARGO_CRATE_NAME").as_bytes(), b"cluster") { 400 } else { 10 });
+
+/// What members run: a soak and a benchmark name a release build.
+pub fn init_under_test() -> PathBuf {
+    std::env::var_os("ETCD_INIT_UNDER_TEST").map_or(INIT.into(), PathBuf::from)
+}
 
 /// Generous, since it only bounds how long a failure takes to show.
 fn deadline() -> Duration {

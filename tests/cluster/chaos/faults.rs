@@ -1,0 +1,148 @@
+//! Brings faults about, lifts them, and waits for the cluster to mend itself.
+
+use std::fs;
+use std::thread::sleep;
+
+use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
+use nix::sys::signal::kill;
+
+use super::hosts;
+use super::schedule::{Fault, Harm, Wave};
+use crate::support::*;
+
+pub struct Chaos {
+    pub cluster: Cluster,
+    pub size: usize,
+}
+
+impl Chaos {
+    pub fn start(security: Security) -> Self {
+        let mut cluster = Cluster::on_subnet(hosts::SUBNET.to_owned(), 3, NEWEST, security);
+        hosts::build(&mut cluster);
+        // With recovery on, one that starts without need shows as a second history.
+        cluster.with_http().set("ETCD_DISASTER_RECOVERY", "yes");
+        // So that joiners, and members that lag, get raft snapshots.
+        cluster.set("ETCD_SNAPSHOT_COUNT", "300").set("ETCD_SNAPSHOT_CATCHUP_ENTRIES", "100");
+        cluster.start(0..3);
+        let mut chaos = Self { cluster, size: 3 };
+        chaos.converges();
+        chaos
+    }
+
+    /// Its sleeps are how long faults last. They wait for nothing.
+    pub fn suffer(&mut self, wave: &Wave) {
+        for (fault, lasting) in &wave.faults {
+            self.inflict(fault);
+            sleep(*lasting);
+        }
+        for member in &mut self.cluster.members[..self.size] {
+            hosts::reconnect(member);
+            if member.data_dir().join("ballast").exists() {
+                hosts::free_disk(member);
+            }
+            match member.is_started() {
+                true => signal_all_of(member, SIGCONT),
+                false => _ = member.start(),
+            }
+        }
+        sleep(wave.respite);
+    }
+
+    fn inflict(&mut self, fault: &Fault) {
+        match *fault {
+            Fault::Kill(at) => self.stop(at, SIGKILL),
+            Fault::Stop(at) => self.stop(at, SIGTERM),
+            Fault::PowerCut => (0..self.size).for_each(|at| self.stop(at, SIGKILL)),
+            Fault::Pause(at) => signal_all_of(&mut self.cluster[at], SIGSTOP),
+            Fault::Partition(ref side) => {
+                for (from, to) in (0..self.size).flat_map(|from| (0..self.size).map(move |to| (from, to))) {
+                    if side.contains(&from) != side.contains(&to) {
+                        hosts::drop_packets(&self.cluster[from], &self.cluster[to]);
+                    }
+                }
+            }
+            Fault::OneWay(from, to) => hosts::drop_calls(&self.cluster[from], &self.cluster[to]),
+            Fault::FullDisk(at) => hosts::fill_disk(&self.cluster[at]),
+            Fault::Wipe(at) => {
+                self.stop(at, SIGKILL);
+                hosts::wipe_disk(&self.cluster[at]);
+            }
+            Fault::Damage(at, harm) => {
+                self.stop(at, SIGKILL);
+                damage(&self.cluster[at], harm);
+            }
+            Fault::Remove(at) => {
+                self.cluster.remove_by_hand((at + 1) % self.size, self.cluster.entries(at)[at].id);
+                self.stop(at, SIGKILL);
+            }
+            Fault::Prestop(at) => {
+                self.cluster[at].run(&["prestop"]).succeeds();
+                self.stop(at, SIGTERM);
+            }
+            Fault::Scale(size) => {
+                self.cluster.list(0..size)[0].run(&["preupgrade"]).succeeds();
+                (size..self.size).for_each(|at| self.stop(at, SIGTERM));
+                self.cluster.start(self.size.min(size)..size);
+                self.size = size;
+            }
+            Fault::Disaster(ref lost) => {
+                self.inflict(&Fault::PowerCut);
+                lost.iter().for_each(|at| hosts::wipe_disk(&self.cluster[*at]));
+            }
+        }
+    }
+
+    /// An earlier fault of the wave may have stopped or paused it.
+    fn stop(&mut self, at: usize, signal: Signal) {
+        let member = &mut self.cluster[at];
+        if member.is_started() {
+            if signal == SIGTERM {
+                signal_all_of(member, SIGCONT);
+                // Until it is the init, PID 1 drops the signal.
+                member.logs(&["Validating settings"]);
+            }
+            member.stop(signal);
+        }
+    }
+
+    /// With no step of ours, and no init's exit.
+    #[track_caller]
+    pub fn converges(&mut self) {
+        self.cluster.settles(0..self.size);
+        for member in &self.cluster.members[..self.size] {
+            eventually("it is ready", || {
+                Some(member.fetch("/readyz")).filter(|(code, _)| *code != 200).map_or(Ok(()), |(_, why)| Err(why))
+            });
+            // Before that, the init takes more damage for a failing disk.
+            let journal = || fs::read_to_string(member.data_dir().join("etcd-init/journal.json")).unwrap_or_default();
+            until("its rejoin is over", || !journal().contains(r#""rejoining":true"#));
+        }
+    }
+}
+
+impl Drop for Chaos {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.cluster.members.iter().for_each(hosts::keep_disk);
+        }
+    }
+}
+
+/// The init and its children, as when a machine is paused.
+fn signal_all_of(member: &mut Member, signal: Signal) {
+    if member.is_started() {
+        member.assert_running();
+        member.signal(signal);
+        children_of(member.pid()).into_iter().for_each(|child| _ = kill(child, signal));
+    }
+}
+
+fn damage(member: &Member, harm: Harm) {
+    match harm {
+        // The last record could pass for one that a power cut tore.
+        Harm::WalRecord => patch(&member.wal(), |wal| places(wal, "written/").next().unwrap(), b"garbage"),
+        Harm::WalGone => fs::remove_dir_all(member.data_dir().join("member/wal")).unwrap(),
+        Harm::DbHead => patch(&member.db(), |_| 0, &[0xa5; 8192]),
+        Harm::DbGone => fs::remove_file(member.db()).unwrap(),
+    }
+}

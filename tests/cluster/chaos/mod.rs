@@ -1,0 +1,102 @@
+//! Seeded faults under concurrent writers. `CHAOS_SEED` and `CHAOS_FAULTS` choose the run.
+
+mod faults;
+mod history;
+mod hosts;
+mod schedule;
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use self::faults::Chaos;
+use self::history::History;
+use self::schedule::{Fault, Schedule};
+use crate::support::*;
+
+const IS_ISOLATED: &str = "CHAOS_IS_ISOLATED";
+
+crate::plain_and_secure!(any_member_fails, one_member_runs_throughout);
+
+fn any_member_fails(security: Security) {
+    run(security, false);
+}
+
+/// So that a leak in its init has time to show.
+fn one_member_runs_throughout(security: Security) {
+    run(security, true);
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name}={text:?} is no number")))
+}
+
+fn run(security: Security, spares_first: bool) {
+    if std::env::var_os(IS_ISOLATED).is_none() {
+        return run_isolated();
+    }
+    let (seed, wanted) = (setting("CHAOS_SEED", 1), setting("CHAOS_FAULTS", 12) as usize);
+    println!("CHAOS_SEED={seed} CHAOS_FAULTS={wanted}");
+    // Each of the four tests gets other faults from one seed.
+    let mut schedule =
+        Schedule::new(4 * seed + 2 * u64::from(spares_first) + u64::from(security == Security::Full), spares_first);
+    let mut chaos = Chaos::start(security);
+    let mut history = History::record(&chaos.cluster);
+    let (mut tally, mut footprints, mut slowest) = (std::collections::BTreeMap::new(), Vec::new(), Duration::ZERO);
+
+    while tally.values().sum::<usize>() < wanted {
+        let round = schedule.next_round();
+        for wave in &round {
+            println!("{wave:?}");
+            chaos.suffer(wave);
+            wave.faults.iter().for_each(|(fault, _)| *tally.entry(fault.kind()).or_insert(0) += 1);
+        }
+        let healed = Instant::now();
+        chaos.converges();
+        slowest = slowest.max(healed.elapsed());
+        println!("converged in {:.1?}", healed.elapsed());
+        let lost_majority =
+            round.iter().flat_map(|wave| &wave.faults).any(|(fault, _)| matches!(fault, Fault::Disaster(_)));
+        history.check_round(&chaos.cluster, chaos.size, lost_majority);
+        footprints.extend(spares_first.then(|| Footprint::of(&chaos.cluster[0])));
+    }
+
+    let (acknowledged, lost_in_disasters) = history.finish(&chaos.cluster, chaos.size);
+    println!("measured: {} faults, {tally:?}", tally.values().sum::<usize>());
+    println!("measured: {acknowledged} acknowledged writes; {lost_in_disasters} lost with a majority of the disks");
+    println!("measured: the slowest convergence took {slowest:.1?}");
+    for (quarter, samples) in footprints.chunks(footprints.len().div_ceil(4).max(1)).enumerate() {
+        println!("measured: the spared init, in quarter {}: {}", quarter + 1, Footprint::summary(samples));
+    }
+}
+
+/// Runs this same test with a network, mounts and processes of its own, which all end with it.
+fn run_isolated() {
+    let mut command = Command::new("unshare");
+    if !nix::unistd::geteuid().is_root() {
+        command.args(["--user", "--map-root-user"]);
+    }
+    command.args(["--net", "--pid", "--fork", "--kill-child", "--mount-proc"]).arg(std::env::current_exe().unwrap());
+    command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]).env(IS_ISOLATED, "yes");
+    let ran = Ran::of(&mut command).succeeds();
+    assert!(ran.out.contains("1 passed"), "{}", ran.out);
+    ran.out.lines().filter(|line| line.starts_with("measured: ")).for_each(|line| println!("{line}"));
+}
+
+struct Footprint([f64; 3]);
+
+impl Footprint {
+    fn of(member: &Member) -> Self {
+        let files = std::fs::read_dir(format!("/proc/{}/fd", member.pid())).unwrap().count();
+        let [resident, own] = ["VmRSS:", "RssAnon:"].map(|field| memory_mib(member.pid(), field).unwrap());
+        Self([resident, own, files as f64])
+    }
+
+    fn summary(samples: &[Self]) -> String {
+        let [resident, own, files] = [0, 1, 2].map(|column| {
+            let mut values: Vec<_> = samples.iter().map(|sample| sample.0[column]).collect();
+            values.sort_by(f64::total_cmp);
+            format!("{:.1} (most {:.1})", values[values.len() / 2], values[values.len() - 1])
+        });
+        format!("{resident} MiB resident, {own} MiB of it not from a file, {files} open files")
+    }
+}
