@@ -1,10 +1,14 @@
 //! What the init costs, beside etcd and its tools in the same run. Names of parts select them.
 
+mod changing;
 mod running;
 mod snapshots;
 mod starting;
 #[path = "../tests/support/mod.rs"]
 mod support;
+
+/// Runs of whatever waits on raft's election timer, which is random over a second.
+const ELECTIONS: usize = 21;
 
 /// Which side of a comparison.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,13 +24,34 @@ impl Entrypoint {
             Self::Bare => member.start_bare(),
         };
     }
+
+    fn start_all(self, members: &mut [support::Member]) {
+        members.iter_mut().for_each(|member| self.start(member));
+    }
+
+    /// Three members that all serve.
+    fn form(self) -> support::Cluster {
+        let mut cluster = support::Cluster::plain(3);
+        self.start_all(&mut cluster.members[..3]);
+        cluster.settles(0..3);
+        if self == Self::Init {
+            cluster.members[..3].iter().for_each(support::Member::becomes_ready);
+        }
+        cluster
+    }
 }
 
 fn main() {
-    let parts: [(&str, fn()); 6] = [
+    let parts: [(&str, fn()); 12] = [
         ("launch", starting::launch),
         ("boot", starting::boot),
+        ("restart", starting::restart),
+        ("power", starting::power_cycle),
         ("roll", starting::roll),
+        ("replace", changing::replace),
+        ("grow", changing::grow),
+        ("recover", changing::recover),
+        ("throughput", running::throughput),
         ("idle", running::idle),
         ("probe", running::probe),
         ("snapshot", snapshots::save_and_restore),
@@ -61,6 +86,30 @@ fn compare<const N: usize>(
     }
 }
 
+/// The seconds from `started` until each of these members has taken a write, soonest first.
+fn until_each_serves(
+    cluster: &support::Cluster,
+    members: std::ops::Range<usize>,
+    started: std::time::Instant,
+) -> Vec<f64> {
+    let serves = |index| {
+        let url = cluster[index].client_url();
+        // A write that is lost in a change of leader is held for 7 s, and a read is not.
+        support::eventually("a read", || cluster.access.read(url, "none"));
+        support::eventually("a write", || cluster.access.put(url, "key", "value"));
+        started.elapsed().as_secs_f64()
+    };
+    let mut seconds: Vec<_> = std::thread::scope(|scope| {
+        let threads: Vec<_> = members.map(|index| scope.spawn(move || serves(index))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    });
+    seconds.sort_by(f64::total_cmp);
+    if std::env::var("BENCH_LOGS_ABOVE").is_ok_and(|limit| seconds[seconds.len() - 1] > limit.parse().unwrap()) {
+        cluster.show_logs();
+    }
+    seconds
+}
+
 /// Runs a command that must succeed. Gives its seconds, and its seconds of CPU.
 fn cost_of(command: &mut std::process::Command) -> [f64; 2] {
     use nix::libc;
@@ -82,14 +131,7 @@ fn cost_of(command: &mut std::process::Command) -> [f64; 2] {
 
 /// With no namespace, whose set-up would be counted.
 fn init_command(member: &support::Member, arguments: &[&str]) -> std::process::Command {
-    let mut command = std::process::Command::new(support::INIT);
+    let mut command = std::process::Command::new(support::init_under_test());
     command.env_clear().envs(&member.env).args(arguments);
     command
-}
-
-fn memory_mib(pid: nix::unistd::Pid, field: &str) -> Option<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    status
-        .lines()
-        .find_map(|line| Some(line.strip_prefix(field)?.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0))
 }

@@ -1,4 +1,4 @@
-//! A member at rest, and its probes.
+//! A running member: at rest, probed, and under load.
 
 use std::collections::HashMap;
 use std::process::Command;
@@ -8,13 +8,15 @@ use nix::time::ClockId;
 use nix::unistd::Pid;
 
 use crate::support::*;
-use crate::{Entrypoint, compare, cost_of, init_command, memory_mib, row};
+use crate::{Entrypoint, compare, cost_of, init_command, row};
 
 /// A multiple of every duty's period, but for the one that sheds memory.
 const REST_SECONDS: u32 = 120;
 /// Past the errands of a start.
 const WARM_UP: Duration = Duration::from_secs(8);
 const PROBES: usize = 101;
+const LOADS: usize = 9;
+const LOAD: Duration = Duration::from_secs(3);
 const KINDS: [(Security, &str); 2] = [(Security::Plain, "plain"), (Security::Full, "mutual TLS and password")];
 
 fn cpu_seconds(pid: Pid) -> f64 {
@@ -77,4 +79,24 @@ pub fn probe() {
             [seconds, cpu + cpu_seconds(init) - before].map(|seconds| seconds * 1e3)
         });
     }
+}
+
+pub fn throughput() {
+    compare(LOADS, [("writes, from 64 callers", "a second", "within noise")], |entrypoint| {
+        let cluster = entrypoint.form();
+        let leader = cluster[cluster.leader(3)].client_url();
+        let writes: usize = block_on(async {
+            let (etcd, end) = (cluster.access.connect(leader).await.unwrap(), Instant::now() + LOAD);
+            let caller = async |number: usize| {
+                let (mut etcd, mut writes) = (etcd.kv_client(), 0);
+                while Instant::now() < end {
+                    etcd.put(format!("{number}/{writes}"), [0; 256], None).await.unwrap();
+                    writes += 1;
+                }
+                writes
+            };
+            futures_util::future::join_all((0..64).map(caller)).await.into_iter().sum()
+        });
+        [writes as f64 / LOAD.as_secs_f64()]
+    });
 }

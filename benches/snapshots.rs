@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use nix::unistd::Pid;
 
 use crate::support::*;
-use crate::{Entrypoint, compare, cost_of, init_command, memory_mib, row};
+use crate::{Entrypoint, compare, cost_of, init_command, row};
 
 /// In MiB, with the runs at that size.
 const SIZES: [(usize, usize); 2] = [(200, 7), (2048, 3)];

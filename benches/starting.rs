@@ -8,26 +8,31 @@ use nix::sys::signal::kill;
 use nix::unistd::Pid;
 
 use crate::support::*;
-use crate::{Entrypoint, compare};
+use crate::{ELECTIONS, Entrypoint, compare, until_each_serves};
 
 const LAUNCHES: usize = 31;
-/// Raft's election timer is random, and spreads a first boot over a second.
-const BOOTS: usize = 21;
-/// One that takes longer has its log shown.
-const SLOW_BOOT: Duration = Duration::from_secs(5);
+const RESTARTS: usize = 21;
+const LARGE_DB_MIB: usize = 2048;
 const ROLLS: usize = 7;
 /// A write that takes longer goes to the next member, so this bounds what the client adds to a stall.
 const WRITE_PATIENCE: Duration = Duration::from_millis(50);
 
 pub fn launch() {
     let mut cluster = Cluster::plain(1);
-    cluster.form(1);
+    cluster.set("ETCD_QUOTA_BACKEND_BYTES", "8000000000").form(1);
     until("the version is stored", || cluster[0].data_dir().join("etcd-init/etcd-binary.json").exists());
-    cluster.stop(0..1, SIGTERM);
-    let member = &mut cluster[0];
-    compare(LAUNCHES, [("launch to etcd's exec, with data", "ms", "at most 10 ms")], |entrypoint| {
-        [until_exec(member, entrypoint)]
-    });
+    for (what, mebibytes) in [("with data", 0), ("with a 2 GiB db", LARGE_DB_MIB)] {
+        if !cluster[0].is_started() {
+            cluster.form(1);
+        }
+        cluster.fill(0, mebibytes);
+        cluster.stop(0..1, SIGTERM);
+        nix::unistd::sync();
+        compare(LAUNCHES, [(&format!("launch to etcd's exec, {what}"), "ms", "at most 10 ms")], |entrypoint| {
+            [until_exec(&cluster[0], entrypoint)]
+        });
+    }
+    let member = &cluster[0];
     compare(LAUNCHES, [("launch to etcd's exec, first single member", "ms", "at most 50 ms")], |entrypoint| {
         let _may_be_missing = std::fs::remove_dir_all(member.data_dir());
         [until_exec(member, entrypoint)]
@@ -38,7 +43,7 @@ pub fn launch() {
 /// and the init logs right after its own.
 fn until_exec(member: &Member, entrypoint: Entrypoint) -> f64 {
     let mut command =
-        Command::new(if entrypoint == Entrypoint::Init { INIT } else { &member.env["ETCD_INIT_ETCD_BIN"] });
+        Command::new(if entrypoint == Entrypoint::Init { init_under_test() } else { etcd_tool(NEWEST, "etcd") });
     command.env_clear().envs(&member.env).stderr(Stdio::piped());
     let started = Instant::now();
     let mut process = command.spawn().unwrap();
@@ -52,36 +57,61 @@ fn until_exec(member: &Member, entrypoint: Entrypoint) -> f64 {
 
 pub fn boot() {
     let rows = [
-        ("three new members: until all vote", "s", "at most 2 s above bare"),
-        ("three new members: until all serve", "s", ""),
+        ("first boot of three: to the first write", "s", "at most 1 s above"),
+        ("first boot of three: until all vote and serve", "s", "at most 1 s above"),
     ];
-    compare(BOOTS, rows, |entrypoint| {
-        let mut cluster = Cluster::plain(3);
+    compare(ELECTIONS, rows, |entrypoint| {
+        let (mut cluster, started) = (Cluster::plain(3), Instant::now());
+        entrypoint.start_all(&mut cluster.members[..3]);
+        let seconds = until_each_serves(&cluster, 0..3, started);
+        [seconds[0], seconds[2]]
+    });
+}
+
+pub fn restart() {
+    let mut clusters = [Entrypoint::Init, Entrypoint::Bare].map(Entrypoint::form);
+    let rows = [
+        ("stop of a follower", "s", "at most 0.1 s above"),
+        ("its restart, until it serves", "s", "at most 0.1 s above"),
+    ];
+    compare(RESTARTS, rows, |entrypoint| {
+        let cluster = &mut clusters[entrypoint as usize];
+        let follower = (cluster.leader(3) + 1) % 3;
+        let stop = seconds_to_stop(&mut cluster[follower]);
         let started = Instant::now();
-        cluster.members[..3].iter_mut().for_each(|member| entrypoint.start(member));
-        let lists_three_voters = |member: &Member| {
-            // A port that is still opening holds a request, and the wait would be counted.
-            let (_, list) =
-                http_within(Duration::from_millis(50), member.peer_url(), "GET /members", "").unwrap_or_default();
-            list.matches("clientURLs").count() == 3 && !list.contains("isLearner")
-        };
-        until("all vote", || cluster.members[..3].iter().any(lists_three_voters));
-        let all_vote = started.elapsed();
-        (0..3).for_each(|index| _ = cluster.put(index, "key", "value"));
-        let all_serve = started.elapsed();
-        if entrypoint == Entrypoint::Init && all_serve > SLOW_BOOT {
-            eprintln!("a slow boot:");
-            cluster.show_logs();
-        }
-        [all_vote, all_serve].map(|elapsed| elapsed.as_secs_f64())
+        entrypoint.start(&mut cluster[follower]);
+        [stop, until_each_serves(cluster, follower..follower + 1, started)[0]]
+    });
+    compare(RESTARTS, [("stop of the leader", "s", "at most 0.1 s above")], |entrypoint| {
+        let cluster = &mut clusters[entrypoint as usize];
+        let leader = cluster.leader(3);
+        let stop = seconds_to_stop(&mut cluster[leader]);
+        entrypoint.start(&mut cluster[leader]);
+        cluster.settles(0..3);
+        [stop]
+    });
+}
+
+fn seconds_to_stop(member: &mut Member) -> f64 {
+    let (init, started) = (member.pid(), Instant::now());
+    kill(init, SIGTERM).unwrap();
+    member.exit_code();
+    started.elapsed().as_secs_f64()
+}
+
+pub fn power_cycle() {
+    let mut clusters = [Entrypoint::Init, Entrypoint::Bare].map(Entrypoint::form);
+    compare(3 * ELECTIONS, [("power cycle of three, to the first write", "s", "at most 0.1 s above")], |entrypoint| {
+        let cluster = clusters[entrypoint as usize].stop(0..3, SIGKILL);
+        let started = Instant::now();
+        entrypoint.start_all(&mut cluster.members[..3]);
+        [until_each_serves(cluster, 0..3, started)[0]]
     });
 }
 
 pub fn roll() {
     compare(ROLLS, [("rolling restart: longest write stall", "ms", "within 100 ms of bare")], |entrypoint| {
-        let mut cluster = Cluster::plain(3);
-        cluster.members[..3].iter_mut().for_each(|member| entrypoint.start(member));
-        cluster.settles(0..3);
+        let mut cluster = entrypoint.form();
         let urls = cluster.members[..3].iter().map(|member| member.client_url().to_owned()).collect();
         let writer = Writer::with_patience(cluster.access.clone(), urls, WRITE_PATIENCE);
         for index in 0..3 {
@@ -92,7 +122,7 @@ pub fn roll() {
             cluster.settles(0..3);
         }
         writer.makes_progress();
-        let longest = writer.finish().windows(2).map(|pair| pair[1].1 - pair[0].1).max().unwrap();
+        let longest = writer.finish().windows(2).map(|pair| pair[1].at - pair[0].at).max().unwrap();
         [longest.as_secs_f64() * 1e3]
     });
 }

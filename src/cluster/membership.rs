@@ -1,6 +1,8 @@
 //! Reads and changes the member list. A change that someone else already made is a success.
 
-use etcd_client::{GetOptions, MemberAddOptions};
+use std::time::Duration;
+
+use etcd_client::{Client, GetOptions, MemberAddOptions};
 
 use super::{Api, Dialer, Failure};
 use crate::decide::{Member, Quorum};
@@ -10,6 +12,9 @@ const OWN_KEYS: &str = "/etcd-init/";
 
 /// One key for each name that `preupgrade` took out.
 const RETIRED: &str = "/etcd-init/retired/";
+
+/// A change takes one round of raft, which is milliseconds.
+const RESEND_AFTER: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 
 /// The members and the init's own keys, as a voter with quorum has them.
 pub struct Ledger {
@@ -55,9 +60,22 @@ impl Api {
         Ok(list.members().iter().map(member).collect())
     }
 
+    /// Raft drops a change of members that meets another, and etcd then holds the call. So it is sent again.
+    async fn change_members<T, F>(&self, call: impl Fn(Client) -> F) -> Result<T, Failure>
+    where
+        F: Future<Output = Result<T, etcd_client::Error>>,
+    {
+        for patience in RESEND_AFTER {
+            if let Ok(answered) = tokio::time::timeout(patience, self.change(&call)).await {
+                return answered;
+            }
+        }
+        self.change(call).await
+    }
+
     pub async fn add_learner(&self, peer_urls: &[String]) -> Result<(), Failure> {
         let learner = || Some(MemberAddOptions::new().with_is_learner());
-        let added = self.change(|mut etcd| async move { etcd.member_add(peer_urls, learner()).await }).await;
+        let added = self.change_members(|mut etcd| async move { etcd.member_add(peer_urls, learner()).await }).await;
         unless_done(added, "already exist").map_err(|failure| match failure.says("unhealthy cluster") {
             true => Failure::Refused("etcd adds a member only once its voters have been connected for 5 s".to_owned()),
             false => failure,
@@ -65,13 +83,13 @@ impl Api {
     }
 
     pub async fn remove(&self, id: u64) -> Result<(), Failure> {
-        let removed = self.change(|mut etcd| async move { etcd.member_remove(id).await }).await;
+        let removed = self.change_members(|mut etcd| async move { etcd.member_remove(id).await }).await;
         // etcd words it so when two removals of one id race.
         unless_done(unless_done(removed, "member not found"), "ID removed")
     }
 
     pub async fn promote(&self, id: u64) -> Result<(), Failure> {
-        match self.change(|mut etcd| async move { etcd.member_promote(id).await }).await {
+        match self.change_members(|mut etcd| async move { etcd.member_promote(id).await }).await {
             Err(failure) if failure.says("in sync with leader") => Err(failure),
             promoted => unless_done(promoted, "can only promote a learner"),
         }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
 use tracing::{info, warn};
 
 use super::{FORMING_URL, Run};
@@ -42,7 +43,7 @@ pub async fn watch(run: &Run, identity: Identity) -> &'static str {
             pace.reset();
             node.vitals.members_changed.notify_one();
         }
-        if is_founding && let Some(why) = end_of_forming(run, &members, leader.last_progress).await {
+        if is_founding && let Some(why) = end_of_forming(run, identity, &members, leader.last_progress).await {
             match node.volume.update_journal(|journal| (journal.founding, journal.is_founder) = Default::default()) {
                 Ok(()) if is_forming => return why,
                 Ok(()) => is_founding = false,
@@ -81,11 +82,20 @@ pub async fn watch(run: &Run, identity: Identity) -> &'static str {
     }
 }
 
-async fn end_of_forming(run: &Run, members: &[Member], last_progress: Instant) -> Option<&'static str> {
+async fn end_of_forming(
+    run: &Run,
+    identity: Identity,
+    members: &[Member],
+    last_progress: Instant,
+) -> Option<&'static str> {
     let votes = |name: &String| voters(members).any(|voter| voter.name == *name);
     let is_hiding = |member: &Member| member.client_urls.iter().any(|url| url == FORMING_URL);
-    // The founder still has to restart, and a write that meets that can time out.
-    if run.founding.iter().all(votes) && (run.is_forming || !members.iter().any(is_hiding)) {
+    let is_over = async || match run.is_forming {
+        true => all_can_take_over(run, identity, members).await,
+        // The founder still has to restart, and a write that meets that can time out.
+        false => !members.iter().any(is_hiding),
+    };
+    if run.founding.iter().all(votes) && is_over().await {
         Some("every founding member votes, so it opens to clients")
     } else {
         // Without quorum the founding is not over: it may have to be recovered.
@@ -93,6 +103,13 @@ async fn end_of_forming(run: &Run, members: &[Member], last_progress: Instant) -
         (last_progress.elapsed() > FORMING_PATIENCE && has_quorum.await.is_ok())
             .then_some("a founding member has not joined, so it opens to clients without it")
     }
+}
+
+/// A leader that stops hands over. One that has yet to apply a promotion declines, which costs 7 s.
+async fn all_can_take_over(run: &Run, identity: Identity, members: &[Member]) -> bool {
+    let others = voters(members).filter(|voter| voter.id != identity.member_id);
+    let views = join_all(others.map(|voter| run.node.dialer.view_of(voter, identity.cluster_id))).await;
+    views.iter().flatten().all(|view| view.members == members)
 }
 
 struct Leader<'a> {

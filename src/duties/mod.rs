@@ -25,6 +25,10 @@ use crate::volume::{Repairs, Volume};
 /// A founder advertises this while it hides from clients.
 pub const FORMING_URL: &str = "unix://forming:0";
 
+/// What a start or a change leads to is done within this.
+const ERRANDS: Duration = Duration::from_secs(3);
+const BETWEEN_SHEDDINGS: Duration = Duration::from_secs(600);
+
 /// One run of etcd, as its `Launch` set it up.
 pub struct Run {
     pub node: Rc<Node>,
@@ -68,12 +72,13 @@ impl Run {
     }
 }
 
-/// Once the start's errands are done, and then after whatever else came up.
-async fn shed_memory() {
-    tokio::time::sleep(Duration::from_secs(3)).await;
+/// Shortly after the start, and after each change that etcd logs.
+async fn shed_memory(run: &Run) {
+    let mut news = run.etcd.news.clone();
     loop {
+        tokio::time::sleep(ERRANDS).await;
         crate::process::memory::shed();
-        tokio::time::sleep(Duration::from_secs(600)).await;
+        news.wait(BETWEEN_SHEDDINGS).await;
     }
 }
 
@@ -98,7 +103,7 @@ pub async fn until_restart(run: Run) -> &'static str {
             tokio::join!(
                 own_entry::update_peer_urls(&run, identity),
                 authentication::ensure(&run),
-                shed_memory(),
+                shed_memory(&run),
                 snapshots::mark_store(&run),
                 snapshots::keep_schedule(&run, identity),
             );
