@@ -29,6 +29,8 @@ const RULES: &[[&str; 4]] = &[
     ["the_whole_roster_answers_before_a_fence", "fence", "if «seen.silent().next().is_some()»", "false"],
     ["only_a_lost_majority_fences", "fence", "«views.any(is_viable)»", "false"],
     ["a_newer_view_prevents_a_fence", "fence", "«!voters(&view.members).all(votes_here)»", "false"],
+    ["a_removed_member_does_not_count_itself", "fence", "«!is_removed(voter)»", "true"],
+    ["a_list_that_most_of_its_voters_share_prevents_a_fence", "fence", "|| «is_current(view)»", "false"],
     ["an_agreed_reset_fences_nobody", "fence", "«!reset.is_agreed»", "true"],
     ["a_removed_member_keeps_its_data_until_its_cluster_runs", "restart", "if «!runs_on(seen, cluster_id)»", "false"],
     ["damaged_data_stays_until_its_cluster_runs", "restart", "«runs_on(seen, *id)»", "true"],

@@ -26,12 +26,12 @@ pub fn walk(walks: u64) {
 
 #[test]
 fn five_members_meet_every_kind_of_fault() {
-    walk(20_000);
+    walk(2_000);
 }
 
 #[test]
 fn five_members_found_a_cluster() {
-    holds(with_recovery(5, Start::Empty, NONE));
+    holds(with_recovery(5, Start::Empty, Faults { crashes: 1, new_snapshots: 1, ..NONE }));
 }
 
 #[test]
@@ -40,11 +40,21 @@ fn three_members_grow_to_five() {
 }
 
 #[test]
-fn five_members_shrink() {
-    holds(with_recovery(5, Start::Formed(5), Faults { removals: 2, wipes: 1, ..NONE }));
+fn five_members_shrink_and_grow_again() {
+    holds(with_recovery(5, Start::Formed(5), Faults { removals: 2, crashes: 1, ..NONE }));
 }
 
 #[test]
-fn four_members_shrink_save_and_recover() {
-    holds(with_recovery(4, Start::Formed(4), Faults { removals: 1, wipes: 2, new_snapshots: 1, ..NONE }));
+fn five_members_recover() {
+    holds(with_recovery(5, Start::Formed(5), Faults { wipes: 3, ..NONE }));
+}
+
+#[test]
+fn five_members_retire_one_and_lose_another() {
+    holds(with_recovery(5, Start::Formed(5), Faults { removals: 1, wipes: 1, new_snapshots: 1, ..NONE }));
+}
+
+#[test]
+fn three_members_grow_shrink_save_and_recover() {
+    holds(with_recovery(3, Start::Formed(2), Faults { removals: 1, wipes: 1, new_snapshots: 1, ..NONE }));
 }

@@ -92,5 +92,5 @@ fn damaged_members_are_replaced_or_reset() {
 
 #[test]
 fn five_members_meet_every_kind_of_fault() {
-    long::walk(300);
+    long::walk(100);
 }

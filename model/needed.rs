@@ -59,6 +59,10 @@ needed! {
         with_recovery(3, Formed(3), Faults { wipes: 1, partitions: 1, ..NONE });
     a_newer_view_prevents_a_fence: NO_NEEDLESS_FENCE,
         with_recovery(3, Formed(2), Faults { wipes: 1, partitions: 1, ..NONE });
+    a_removed_member_does_not_count_itself: SETTLES,
+        with_recovery(3, Formed(3), Faults { wipes: 1, partitions: 1, removals: 1, ..NONE });
+    a_list_that_most_of_its_voters_share_prevents_a_fence: NO_NEEDLESS_FENCE,
+        with_recovery(3, Formed(2), Faults { partitions: 1, removals: 1, ..NONE });
     an_agreed_reset_fences_nobody: NO_NEEDLESS_FENCE,
         without_recovery(2, Formed(2), Faults { wipes: 1, partitions: 1, resets: 1, ..NONE });
     a_removed_member_keeps_its_data_until_its_cluster_runs: NOTHING_ON_SILENCE,

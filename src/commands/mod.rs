@@ -48,7 +48,10 @@ async fn find_cluster(node: &Node) -> Option<View> {
 /// One with quorum: this member if it can, else any that its settings lead to.
 async fn find_voter(node: &Node) -> Result<Api, Failure> {
     let (dialer, settings) = (&node.dialer, &node.settings);
-    let own = async { own_etcd(node).await.map(async |api| api.quorum().await.map(|_| api))?.await }.await;
+    let own = match own_etcd(node).await {
+        Ok(api) => api.quorum().await.map(|_| api),
+        failed => failed,
+    };
     if own.is_ok() {
         return own;
     }

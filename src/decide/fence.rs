@@ -53,12 +53,20 @@ fn fence(reason: String) -> Option<Plan> {
 /// Says so if the voters that still have their data can never be a quorum.
 fn lost_majority(seen: &Observation, own_view: Option<&[Member]>) -> Option<String> {
     let is_wiped = |voter: &Member| seen.rooms().any(|room| room.empty && voter.is_at(&room.peer_urls));
-    let is_viable = |members: &[Member]| most_voters(members, |voter| !is_wiped(voter));
+    // A peer that missed this member's removal still counts on it.
+    let is_removed = |voter: &Member| own_view.is_none() && voter.is_at(&seen.me.peer_urls);
+    let is_viable = |members: &[Member]| most_voters(members, |voter| !is_wiped(voter) && !is_removed(voter));
     let votes_here = |voter: &Member| own_view.is_some_and(|own| voters(own).any(|known| known.id == voter.id));
+    // Any later change would have reached most of its voters.
+    let is_current = |view: &View| {
+        most_voters(&view.members, |voter| {
+            seen.view_of(voter, view.cluster_id).is_some_and(|theirs| theirs.members == view.members)
+        })
+    };
     // A view with other voters may be newer than this member's. A joiner that has applied nothing has none.
     let may_be_newer = |(peer, view): &(&Peer, &View)| {
         view.members.iter().any(|member| member.is_at(&peer.urls) && member.has_started())
-            && !voters(&view.members).all(votes_here)
+            && (!voters(&view.members).all(votes_here) || is_current(view))
     };
     let mut views = seen.views().filter(may_be_newer).map(|(_, view)| view.members.as_slice()).chain(own_view);
     if views.any(is_viable) || own_view.is_some_and(<[_]>::is_empty) {
