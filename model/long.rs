@@ -1,4 +1,4 @@
-//! The searches that take minutes.
+//! The larger searches, which together take minutes.
 
 use crate::check::*;
 use crate::steps::Start;
@@ -57,4 +57,24 @@ fn five_members_retire_one_and_lose_another() {
 #[test]
 fn three_members_grow_shrink_save_and_recover() {
     holds(with_recovery(3, Start::Formed(2), Faults { removals: 1, wipes: 1, new_snapshots: 1, ..NONE }));
+}
+
+#[test]
+fn three_members_disagree_about_snapshots() {
+    holds(with_recovery(3, Start::Empty, Faults { crashes: 1, stale_answers: 1, new_snapshots: 2, ..NONE }));
+}
+
+#[test]
+fn three_members_shrink_and_grow_again() {
+    holds(without_recovery(3, Start::Formed(3), Faults { crashes: 1, wipes: 1, removals: 2, ..NONE }));
+}
+
+#[test]
+fn a_survivor_that_lags_meets_a_snapshot() {
+    holds(with_recovery(3, Start::Formed(3), Faults { wipes: 2, partitions: 1, writes: 1, new_snapshots: 1, ..NONE }));
+}
+
+#[test]
+fn a_member_that_a_reset_gave_up_on_returns() {
+    holds(without_recovery(3, Start::Formed(3), Faults { wipes: 2, crashes: 1, resets: 1, ..NONE }));
 }

@@ -35,11 +35,6 @@ fn three_members_found_a_cluster() {
 }
 
 #[test]
-fn three_members_disagree_about_snapshots() {
-    holds(with_recovery(3, Start::Empty, Faults { crashes: 1, stale_answers: 1, new_snapshots: 2, ..NONE }));
-}
-
-#[test]
 fn three_members_lose_every_volume() {
     holds(without_recovery(3, Start::Formed(3), Faults { wipes: 3, stale_answers: 1, ..NONE }));
 }
@@ -56,11 +51,6 @@ fn one_member_grows_to_three() {
 }
 
 #[test]
-fn three_members_shrink_and_grow_again() {
-    holds(without_recovery(3, Start::Formed(3), Faults { crashes: 1, wipes: 1, removals: 2, ..NONE }));
-}
-
-#[test]
 fn a_survivor_recovers_the_cluster_through_crashes() {
     holds(with_recovery(3, Start::Formed(3), Faults { wipes: 2, crashes: 1, writes: 1, ..NONE }));
 }
@@ -71,18 +61,8 @@ fn a_survivor_recovers_the_cluster_on_a_stale_answer() {
 }
 
 #[test]
-fn a_survivor_that_lags_meets_a_snapshot() {
-    holds(with_recovery(3, Start::Formed(3), Faults { wipes: 2, partitions: 1, writes: 1, new_snapshots: 1, ..NONE }));
-}
-
-#[test]
 fn a_removed_member_is_a_source() {
     holds(with_recovery(3, Start::Formed(3), Faults { wipes: 1, removals: 1, writes: 1, crashes: 1, ..NONE }));
-}
-
-#[test]
-fn a_member_that_a_reset_gave_up_on_returns() {
-    holds(without_recovery(3, Start::Formed(3), Faults { wipes: 2, crashes: 1, resets: 1, ..NONE }));
 }
 
 #[test]
