@@ -74,7 +74,7 @@ pub async fn supervise(node: Rc<Node>, mut stop: Stop) -> Result<i32> {
         };
         warn!("etcd {status}");
         match status {
-            Status::Exited(status) if node.volume.has_data()? => {
+            Status::Exited(status) if node.volume.has_data()? || start::ran_out_of_room(&last_words) => {
                 failed_joins = (None, 0);
                 ending = tokio::select! {
                     ending = start::diagnose(&node, status, had_voted.get(), &last_words, &before) => Some(ending),

@@ -28,6 +28,9 @@ pub fn decide(seen: &Observation) -> Plan {
         Contents::InUse => Plan::wait(
             "another process holds the lock on this member's data. Stop that process, or give each member its own volume",
         ),
+        _ if seen.volume.is_full && seen.exit.is_some_and(|exit| exit.ran_out_of_room) => {
+            Plan::wait("etcd ran out of disk. Grow the volume, or run `etcd-init set-aside clear`")
+        }
         Contents::Data(data) => restart::with_data(seen, data),
         Contents::Empty => without_data(seen),
         // etcd would bootstrap over that db and serve its keys. It stays put until it is in the way.

@@ -7,10 +7,7 @@ const GO_PANIC: i32 = 2;
 
 pub fn with_data(seen: &Observation, data: &Data) -> Plan {
     if seen.exit.is_some_and(|exit| exit.ran_out_of_room) {
-        return match seen.volume.is_full {
-            true => Plan::wait("etcd ran out of disk. Grow the volume, or run `etcd-init set-aside clear`"),
-            false => start("the volume has room again"),
-        };
+        return start("the volume has room again");
     }
     let Some(identity) = data.identity else {
         return match (&data.damage, seen.exit) {

@@ -1,5 +1,7 @@
 //! Finds out why etcd ended. Only evidence makes it damage: in the files, or in etcd's own words.
 
+use std::time::Duration;
+
 use tracing::{error, warn};
 
 use crate::decide::Exit;
@@ -8,6 +10,8 @@ use crate::node::Node;
 use crate::snapshot::off_thread;
 
 const NO_ROOM: [&str; 2] = ["no space left", "disk quota exceeded"];
+/// Between tries, where free bytes do not show what is missing.
+const NO_ROOM_PAUSE: Duration = Duration::from_secs(2);
 const THE_MACHINE: [&str; 7] = [
     "permission denied",
     "read-only file system",
@@ -34,14 +38,22 @@ pub struct Ending {
     pub damage: Option<String>,
 }
 
+pub fn ran_out_of_room(last_words: &str) -> bool {
+    NO_ROOM.iter().any(|words| last_words.contains(words))
+}
+
 pub(super) fn blames_the_machine(last_words: &str) -> bool {
-    NO_ROOM.iter().chain(&THE_MACHINE).any(|words| last_words.contains(words))
+    ran_out_of_room(last_words) || THE_MACHINE.iter().any(|words| last_words.contains(words))
 }
 
 pub async fn diagnose(node: &Node, status: i32, had_voted: bool, last_words: &str, before: &Before) -> Ending {
     let volume = node.volume.clone();
     let says = |words: &&str| last_words.contains(words);
-    let exit = Exit { status, had_voted, ran_out_of_room: NO_ROOM.iter().any(says) && volume.is_full() };
+    let exit = Exit { status, had_voted, ran_out_of_room: ran_out_of_room(last_words) };
+    if exit.ran_out_of_room && !volume.is_full() {
+        warn!("etcd ran out of disk, and the volume has room. If this repeats, check its inodes and quota");
+        tokio::time::sleep(NO_ROOM_PAUSE).await;
+    }
     if status == 0 || blames_the_machine(last_words) {
         if says(&"permission denied") {
             // This names the file, its owner and the fix.

@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-pub use diagnose::{Ending, diagnose};
+pub use diagnose::{Ending, diagnose, ran_out_of_room};
 pub use launch::Launch;
 pub use observe::Observer;
 pub use watch::Watch;

@@ -198,3 +198,26 @@ fn a_full_disk_is_not_damage_and_is_waited_out() {
     assert_eq!(cluster.settles(0..3), ids);
     assert!(!cluster[2].log().contains("damaged"));
 }
+
+#[test]
+fn a_joiner_waits_out_a_full_disk() {
+    let mut cluster = Cluster::plain(1);
+    cluster.form(1);
+    cluster[1].prelude = "mkdir data; mount -t tmpfs -o size=300m tmpfs data; fallocate -l 290m data/filler".into();
+    cluster.list(0..2).start(1..2)[1].logs(&["Waiting: etcd ran out of disk"]);
+    fs::remove_file(format!("/proc/{}/root{}/filler", cluster[1].pid(), cluster[1].data_dir().display())).unwrap();
+    cluster.settles(0..2);
+}
+
+#[test]
+fn a_disk_that_was_full_for_a_moment_does_not_end_the_init() {
+    let mut cluster = Cluster::plain(1);
+    let ids = cluster.form(1);
+    cluster.stop(0..1, SIGTERM)[0].wrap_etcd(
+        r#"if [ "$1" = --config-file ] && mkdir "$0.once" 2>/dev/null; then
+            echo 'panic: write member/snap/db: no space left on device' >&2; exit 2
+        fi"#,
+    );
+    assert_eq!(cluster.form(1), ids);
+    cluster[0].logs(&["etcd ran out of disk, and the volume has room"]);
+}
