@@ -15,8 +15,8 @@ const REST_SECONDS: u32 = 120;
 /// Past the errands of a start.
 const WARM_UP: Duration = Duration::from_secs(8);
 const PROBES: usize = 101;
-const LOADS: usize = 9;
-const LOAD: Duration = Duration::from_secs(3);
+const LOADS: usize = 21;
+const LOAD: Duration = Duration::from_secs(2);
 const KINDS: [(Security, &str); 2] = [(Security::Plain, "plain"), (Security::Full, "mutual TLS and password")];
 
 fn cpu_seconds(pid: Pid) -> f64 {
@@ -82,8 +82,12 @@ pub fn probe() {
 }
 
 pub fn throughput() {
-    compare(LOADS, [("writes, from 64 callers", "a second", "within noise")], |entrypoint| {
+    let rows =
+        [("thousands of writes, from 64 callers", "/s", "within noise"), ("the three inits' CPU meanwhile", "%", "")];
+    compare(LOADS, rows, |entrypoint| {
         let cluster = entrypoint.form();
+        let inits = || cluster.members[..3].iter().map(|member| cpu_seconds(member.pid())).sum::<f64>();
+        let before = inits();
         let leader = cluster[cluster.leader(3)].client_url();
         let writes: usize = block_on(async {
             let (etcd, end) = (cluster.access.connect(leader).await.unwrap(), Instant::now() + LOAD);
@@ -97,6 +101,6 @@ pub fn throughput() {
             };
             futures_util::future::join_all((0..64).map(caller)).await.into_iter().sum()
         });
-        [writes as f64 / LOAD.as_secs_f64()]
+        [writes as f64 / 1e3, 100.0 * (inits() - before)].map(|amount| amount / LOAD.as_secs_f64())
     });
 }
