@@ -116,7 +116,9 @@ fn a_restart_is_ready_only_with_quorum_and_a_frozen_etcd_starves_the_watchdog() 
 #[test]
 fn the_unit_passes_systemds_own_check() {
     let mut cluster = Cluster::plain(1);
-    cluster[0].prelude = format!("mount -t tmpfs tmpfs /usr/local/bin; ln -s {INIT} /usr/local/bin/etcd-init");
+    cluster[0].prelude = format!(
+        "mount -t tmpfs tmpfs /run; mount -t tmpfs tmpfs /usr/local/bin; ln -s {INIT} /usr/local/bin/etcd-init"
+    );
     let unit = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/etcd-init.service");
     let ran = Ran::of(cluster[0].in_namespace("systemd-analyze").args(["verify", unit])).succeeds();
     assert!(!ran.err.contains("etcd-init.service"), "{}", ran.err);

@@ -62,7 +62,8 @@ pub fn reconnect(member: &Member) {
 }
 
 fn resize(member: &Member, bytes: u64) {
-    shell(&format!("mount -o remount,size={bytes} {}", member.data_dir().display()));
+    // In a user namespace, the kernel shows options that it would not take back.
+    shell(&format!("mount --options-mode ignore -o remount,size={bytes} {}", member.data_dir().display()));
 }
 
 pub fn fill_disk(member: &Member) {
