@@ -54,7 +54,7 @@ pub fn drop_packets(from: &Member, to: &Member) {
 
 /// Answers on connections that the other side opened still pass.
 pub fn drop_calls(from: &Member, to: &Member) {
-    on(from, &format!("ip rule add to {} ipproto tcp dport {CLIENT_PORT}-{PEER_PORT} table 7", to.address));
+    on(from, &format!("ip rule add to {} dport {CLIENT_PORT}-{PEER_PORT} table 7", to.address));
 }
 
 pub fn reconnect(member: &Member) {
