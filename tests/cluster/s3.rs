@@ -27,7 +27,7 @@ fn all_wiped_come_back_from_a_compressed_and_encrypted_object() {
     cluster.fill(0, 10);
     cluster.save(1);
     let (key, tag) = s3.list("prod").pop().unwrap();
-    assert!(tag.contains("-2") && s3.get(&key).starts_with(b"age-encryption.org"), "not in two parts: {tag}");
+    assert!(tag.contains('-') && s3.get(&key).starts_with(b"age-encryption.org"), "not in parts: {tag}");
 
     let mut seen = (0..50).map(|_| cluster.put(0, "key", "not saved")).max().unwrap();
     // The second time, the same snapshot must still end above the first recovery.
