@@ -24,10 +24,8 @@ fn all_wiped_come_back_from_a_compressed_and_encrypted_object() {
     cluster.set("ETCD_INIT_SNAPSHOT_COMPRESSION", "zstd").form(3);
     let watched = cluster.put(0, "key", "saved");
     cluster[0].run(&["etcdctl", "user", "add", "reader:lime"]).succeeds();
-    cluster.fill(0, 10);
     cluster.save(1);
-    let (key, tag) = s3.list("prod").pop().unwrap();
-    assert!(tag.contains('-') && s3.get(&key).starts_with(b"age-encryption.org"), "not in parts: {tag}");
+    assert!(s3.get(&s3.list("prod")[0].0).starts_with(b"age-encryption.org"));
 
     let mut seen = (0..50).map(|_| cluster.put(0, "key", "not saved")).max().unwrap();
     // The second time, the same snapshot must still end above the first recovery.
@@ -56,6 +54,18 @@ fn all_wiped_come_back_from_a_compressed_and_encrypted_object() {
     for text in cluster.members.iter().map(Member::whole_log).chain([environment]) {
         assert!(!text.contains(S3::SECRET) && !text.contains("AGE-SECRET-KEY"));
     }
+}
+
+/// Not encrypted: in an unoptimised build that takes seconds for each MiB.
+#[test]
+fn a_large_snapshot_goes_in_parts() {
+    let (mut cluster, s3) = with_s3(1, Security::Plain, true);
+    cluster.form(1);
+    cluster.fill(0, 9);
+    cluster.save(0);
+    let (_, tag) = s3.list("prod").pop().unwrap();
+    assert!(tag.contains('-'), "not in parts: {tag}");
+    cluster[0].run(&["snapshot", "verify"]).succeeds();
 }
 
 #[test]
