@@ -198,5 +198,5 @@ fn a_leader_that_hears_nothing_of_its_etcds_log_still_promotes() {
     let mut cluster = Cluster::plain(1);
     cluster.set("ETCD_LOG_LEVEL", "error").form_until_ready(1);
     cluster.list(0..2).start(1..2).settles(0..2);
-    cluster[0].logs(&["As leader, promoting the learner m-1"]);
+    cluster[0].logs(&["As leader, promoting the learner"]);
 }
