@@ -81,7 +81,7 @@ fn the_founder_ends_with_the_users_settings() {
 
 #[test]
 fn a_founder_that_is_killed_while_it_forms_finishes_at_its_next_start() {
-    for line in ["Founding the cluster", "Started etcd", "adding m-1", "promoting the learner m-1", "Restarting etcd"] {
+    for line in ["Founding the cluster", "Started etcd", "adding m-1", "promoting the learner", "Restarting etcd"] {
         let mut cluster = Cluster::plain(3);
         cluster.start(0..3)[0].logs(&[line]);
         cluster[0].stop(SIGKILL);

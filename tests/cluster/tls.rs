@@ -87,7 +87,7 @@ fn a_running_leader_picks_up_rotated_certificates() {
         cluster.authority.issue(file, &[&address, "127.0.0.1"]);
     }
     cluster.list(0..2).start(1..2).settles(0..2);
-    cluster[0].logs(&["promoting the learner m-1"]);
+    cluster[0].logs(&["promoting the learner"]);
 }
 
 #[test]
