@@ -13,10 +13,11 @@ use super::table::{self, Opt};
 use super::value::Kind;
 use crate::small_file::read_text;
 
-/// Whether something is at `path` that the init did not write.
+/// Whether something is at `path` that the init did not write. A power cut can leave the init's
+/// own file empty, or all zeros.
 pub fn belongs_to_user(path: &Path) -> bool {
     match read_text(path) {
-        Ok(text) => !text.starts_with(MARKER),
+        Ok(text) => !text.starts_with(MARKER) && text.contains(|character| character != '\0'),
         Err(_) => path.exists(),
     }
 }

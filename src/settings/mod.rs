@@ -112,7 +112,8 @@ impl Settings {
         let named_file = arguments.config_file.map(PathBuf::from).or(own.config_file.clone());
         match (named_file, own.conf_file()) {
             (Some(path), _) => file::read(&path, &mut options, &mut report),
-            (None, path) if path.exists() => file::read(path, &mut options, &mut report),
+            (None, path) if belongs_to_user(path) => file::read(path, &mut options, &mut report),
+            (None, path) if path.exists() => {}
             (None, path) => warn_of_unread_file(&path.with_file_name("etcd.conf.yml"), &mut report),
         }
         // Beside a file, or any ETCD_CFG_*, etcd took neither its name nor its directory from a variable.

@@ -248,3 +248,16 @@ fn etcd_reads_any_text_as_it_was_set() {
     let started = cluster[0].etcd_start_line();
     assert!(started["initial-cluster-token"].as_str().unwrap().starts_with(&token), "{started}");
 }
+
+/// The file is not flushed, as that would delay each start.
+#[test]
+fn what_a_power_cut_leaves_of_the_written_config_file_is_written_anew() {
+    let mut cluster = Cluster::plain(1);
+    let path = cluster[0].home.join("etcd.yaml");
+    for length in [0, 600] {
+        fs::write(&path, vec![0; length]).unwrap();
+        cluster.form(1);
+        assert!(fs::read_to_string(&path).unwrap().contains("listen-client-urls"), "{length} zeros stayed");
+        cluster.stop(0..1, SIGTERM);
+    }
+}
