@@ -13,7 +13,7 @@ use crate::cluster::Asker;
 use crate::decide::{Answer, Member, Plan};
 use crate::duties::{self, Before, Run};
 use crate::node::Node;
-use crate::process::{Child, Relay, Status, Stop};
+use crate::process::{Child, News, Status, Stop};
 use crate::start::{self, Ending, Launch, Watch};
 
 /// A join fails when the member list changes under it. One that keeps failing on the same list
@@ -132,12 +132,13 @@ async fn run_etcd(
     }
                 Ok(why) = &mut duties => {
                     info!("Restarting etcd: {why}");
-            stop_in_haste(node, etcd, &launched.relay).await;
-                    Event::RestartWanted }
+            stop_in_haste(node, etcd, &launched.relay.news).await;
+            Event::RestartWanted
+        }
         Ok(plan) = &mut watch => {
             duties.abort();
             info!("Stopping etcd: {}", plan.reason);
-            stop_in_haste(node, etcd, &launched.relay).await;
+            stop_in_haste(node, etcd, &launched.relay.news).await;
             Event::StoppedFor(plan)
         }
         };
@@ -166,10 +167,10 @@ async fn stop_etcd(node: &Node, etcd: &mut Child) -> i32 {
 }
 
 /// With its data closed, etcd can spend another second on its peers' connections.
-async fn stop_in_haste(node: &Node, etcd: &mut Child, relay: &Relay) {
+async fn stop_in_haste(node: &Node, etcd: &mut Child, news: &News) {
     tokio::select! {
         biased;
-        () = relay.data_closed.notified() => etcd.signal(Signal::SIGKILL),
+        () = news.data_closed() => etcd.signal(Signal::SIGKILL),
         _ = stop_etcd(node, etcd) => {}
     }
     etcd.wait().await;

@@ -1,9 +1,10 @@
 //! etcd has no event for a change of members, leader or alarms, but it logs each one. A line only
 //! says when to look: what is seen then decides.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 /// Every etcd logs this at the info level before it serves.
@@ -20,6 +21,8 @@ const TOPICS: [&str; 10] = [
     "raised by peer",
     "finished scheduled compaction",
 ];
+/// etcd logs this once raft has stopped, and its log and db are closed.
+const DATA_IS_CLOSED: &str = "stopping serving peer traffic";
 /// The message lies within this, in every format.
 const HEAD_BYTES: usize = 256;
 /// Gathers the lines of one change, and bounds what a flood of them costs.
@@ -28,25 +31,31 @@ const GATHERING: Duration = Duration::from_millis(5);
 const FIRST_ECHO: Duration = Duration::from_millis(25);
 const ECHO_GROWTH: u32 = 8;
 
-/// Holds whether the log is heard: a higher level, or another output, leaves the init deaf.
-pub(super) struct Crier(watch::Sender<bool>);
+pub(super) struct Crier {
+    /// Holds whether the log is heard: a higher level, or another output, leaves the init deaf.
+    lines: watch::Sender<bool>,
+    data_closed: Arc<Notify>,
+}
 
 #[derive(Clone)]
 pub struct News {
     lines: watch::Receiver<bool>,
+    data_closed: Arc<Notify>,
     echo: Duration,
 }
 
 pub(super) fn channel() -> (Crier, News) {
-    let (sender, lines) = watch::channel(false);
-    (Crier(sender), News { lines, echo: Duration::MAX })
+    let ((sender, lines), data_closed) = (watch::channel(false), Arc::<Notify>::default());
+    (Crier { lines: sender, data_closed: data_closed.clone() }, News { lines, data_closed, echo: Duration::MAX })
 }
 
 impl Crier {
     pub(super) fn hear(&self, line: &[u8]) {
         let head = String::from_utf8_lossy(&line[..line.len().min(HEAD_BYTES)]);
         if TOPICS.iter().any(|topic| head.contains(topic)) {
-            self.0.send_modify(|is_heard| *is_heard |= head.contains(FIRST_LEADER));
+            self.lines.send_modify(|is_heard| *is_heard |= head.contains(FIRST_LEADER));
+        } else if head.contains(DATA_IS_CLOSED) {
+            self.data_closed.notify_waiters();
         }
     }
 }
@@ -55,6 +64,11 @@ impl News {
     /// If not, only looking often shows a change soon.
     pub fn is_heard(&self) -> bool {
         *self.lines.borrow()
+    }
+
+    /// Only a line that comes during the wait counts.
+    pub async fn data_closed(&self) {
+        self.data_closed.notified().await;
     }
 
     /// Waits until it is worth looking again, at most for `limit`. `true` after a new line.

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::oneshot;
 
 use super::news::{self, Crier, News};
 
@@ -14,13 +14,12 @@ const MAX_LINE_BYTES: u64 = 64 << 10;
 const MAX_WORDS_BYTES: usize = 2048;
 /// A wrapper's orphan can hold the pipe open after etcd has ended.
 const DRAIN_PATIENCE: Duration = Duration::from_millis(500);
-/// etcd logs this once raft has stopped, and its log and db are closed.
-const DATA_IS_CLOSED: &str = "stopping serving peer traffic";
+
 const STACK_BYTES: usize = 128 << 10;
 
 pub struct Relay {
     pub news: News,
-    pub data_closed: Arc<Notify>,
+
     words: Arc<Mutex<String>>,
     ended: oneshot::Receiver<()>,
 }
@@ -32,14 +31,13 @@ impl Relay {
         command.stderr(writer);
         let (words, (end, ended)) = (Arc::<Mutex<String>>::default(), oneshot::channel());
         let (noted, (crier, news)) = (words.clone(), news::channel());
-        let data_closed = Arc::<Notify>::default();
-        let closing = data_closed.clone();
+
         // On a thread, so that a log that blocks holds up etcd alone, as it would with no init.
         std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-            pass_on(reader, &noted, &crier, &closing);
+            pass_on(reader, &noted, &crier);
             let _nobody_waits = end.send(());
         })?;
-        Ok(Self { news, data_closed, words, ended })
+        Ok(Self { news, words, ended })
     }
 
     /// Waits for the last lines to be passed on. Empty if none was fatal.
@@ -49,7 +47,7 @@ impl Relay {
     }
 }
 
-fn pass_on(reader: PipeReader, words: &Mutex<String>, crier: &Crier, data_closed: &Notify) {
+fn pass_on(reader: PipeReader, words: &Mutex<String>, crier: &Crier) {
     let (mut reader, mut line) = (BufReader::new(reader), Vec::new());
     // Past the init's own lock on standard error, which a blocked write would hold.
     let mut log = std::os::fd::AsFd::as_fd(&io::stderr()).try_clone_to_owned().map(std::fs::File::from);
@@ -57,9 +55,7 @@ fn pass_on(reader: PipeReader, words: &Mutex<String>, crier: &Crier, data_closed
         let _etcd_outlives_its_log = log.as_mut().map(|log| log.write_all(&line));
         crier.hear(&line);
         let text = String::from_utf8_lossy(&line[..line.len().min(MAX_WORDS_BYTES)]);
-        if text.contains(DATA_IS_CLOSED) {
-            data_closed.notify_waiters();
-        }
+
         if is_fatal(&text) {
             let mut words = words.lock().unwrap_or_else(PoisonError::into_inner);
             if words.is_empty() {

@@ -1,7 +1,5 @@
 //! Finds out why etcd ended. Only evidence makes it damage: in the files, or in etcd's own words.
 
-use std::time::Duration;
-
 use tracing::{error, warn};
 
 use crate::decide::Exit;
@@ -10,8 +8,7 @@ use crate::node::Node;
 use crate::snapshot::off_thread;
 
 const NO_ROOM: [&str; 2] = ["no space left", "disk quota exceeded"];
-/// Between tries, where free bytes do not show what is missing.
-const NO_ROOM_PAUSE: Duration = Duration::from_secs(2);
+
 const THE_MACHINE: [&str; 7] = [
     "permission denied",
     "read-only file system",
@@ -50,10 +47,7 @@ pub async fn diagnose(node: &Node, status: i32, had_voted: bool, last_words: &st
     let volume = node.volume.clone();
     let says = |words: &&str| last_words.contains(words);
     let exit = Exit { status, had_voted, ran_out_of_room: ran_out_of_room(last_words) };
-    if exit.ran_out_of_room && !volume.is_full() {
-        warn!("etcd ran out of disk, and the volume has room. If this repeats, check its inodes and quota");
-        tokio::time::sleep(NO_ROOM_PAUSE).await;
-    }
+
     if status == 0 || blames_the_machine(last_words) {
         if says(&"permission denied") {
             // This names the file, its owner and the fix.

@@ -32,6 +32,8 @@ use crate::pace::Pace;
 use crate::volume::Claim;
 
 const LONGEST_FOUNDING_PAUSE: Duration = Duration::from_secs(60);
+/// Between tries, where free bytes do not show what is missing.
+const NO_ROOM_PAUSE: Duration = Duration::from_secs(2);
 
 /// A request that lay in wait would act on some later outage.
 fn drop_reset(node: &Node) -> Result<()> {
@@ -64,6 +66,10 @@ pub async fn prepare_alone(node: &Node) -> Result<()> {
 
 /// `None` means that the init should exit as etcd did.
 pub async fn next_launch(node: &Node, claim: &mut Option<Claim>, ending: Option<Ending>) -> Result<Option<Launch>> {
+    if ending.as_ref().is_some_and(|ending| ending.exit.ran_out_of_room) && !node.volume.is_full() {
+        tracing::warn!("etcd ran out of disk, and the volume has room. If this repeats, check its inodes and quota");
+        tokio::time::sleep(NO_ROOM_PAUSE).await;
+    }
     let mut observer = Observer::new(node, ending);
     let (mut doors, mut narrator, mut pace) = (Doors::default(), Narrator::default(), Pace::default());
     let mut founding_pause = Duration::from_secs(1);
