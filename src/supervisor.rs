@@ -13,7 +13,7 @@ use crate::cluster::Asker;
 use crate::decide::{Answer, Member, Plan};
 use crate::duties::{self, Before, Run};
 use crate::node::Node;
-use crate::process::{Child, News, Status, Stop};
+use crate::process::{Child, News, Status, Stop, memory};
 use crate::start::{self, Ending, Launch, Watch};
 
 /// A join fails when the member list changes under it. One that keeps failing on the same list
@@ -103,6 +103,7 @@ async fn run_etcd(
     stop: &mut Stop,
 ) -> Result<(Event, String)> {
     let mut launched = launch.spawn(node).await?;
+    memory::shed();
     let etcd = &mut launched.etcd;
     let socket_dir = launched.sockets.as_ref().map(|sockets| sockets.path().to_owned());
     let running = node.vitals.launched(etcd.pid(), launched.relay.news.clone(), &node.dialer, socket_dir);

@@ -14,7 +14,7 @@ use self::spellings::{Spelling, normalise};
 use crate::commands::{self, Origin, snapshot};
 use crate::logging;
 use crate::node::Node;
-use crate::process::{Signals, run_in_foreground};
+use crate::process::{Signals, memory, run_in_foreground};
 use crate::settings::Settings;
 use crate::volume;
 
@@ -41,6 +41,9 @@ async fn dispatch() -> Result<i32> {
     let (words, spelling) = normalise(std::env::args_os().collect());
     let is_script = spelling == Spelling::Script;
     let command = Cli::parse_from(words).command.unwrap_or(Command::Run(EtcdFlags::default()));
+    if let Command::Run(_) = command {
+        memory::unmap_code();
+    }
     let flags = match &command {
         Command::Other(words) => {
             let mut program = Program::new(&words[0]);

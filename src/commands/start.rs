@@ -10,8 +10,8 @@ use crate::cluster::tls;
 use crate::decide::{Contents, decide};
 use crate::health::{self, Notifier};
 use crate::node::Node;
-use crate::process::Stop;
 use crate::process::privileges::Daemon;
+use crate::process::{Stop, memory};
 use crate::settings::{EtcdConfig, Report, Version, checks};
 use crate::start::{self, Observer, preflight};
 use crate::supervisor::supervise;
@@ -20,6 +20,9 @@ const BAD_SETTINGS: i32 = 1;
 
 /// `is_etcd_command` marks users of etcd's own image, which asks for no password.
 pub async fn run(node: Node, report: Report, is_etcd_command: bool, mut stop: Stop) -> Result<i32> {
+    memory::unmap_code();
+    // This runs once the init first waits, so it delays no start.
+    tokio::task::spawn_local(async { memory::shed() });
     let is_valid = tokio::select! {
         is_valid = check_and_move_in(&node, report, is_etcd_command) => is_valid?,
         () = stop.requested() => return Ok(0),
@@ -27,6 +30,7 @@ pub async fn run(node: Node, report: Report, is_etcd_command: bool, mut stop: St
     if !is_valid {
         return Ok(BAD_SETTINGS);
     }
+    memory::unmap_code();
     let (node, notifier) = (Rc::new(node), Notifier::from_environment().map(Rc::new));
     let _reporters = health::serve(&node, notifier.clone());
     let mut asked = stop.clone();

@@ -1,39 +1,51 @@
-//! Gives back the memory that a start or a snapshot needed, and idling does not.
+//! Keeps resident only what is in use. Most of that is the program's own code and constants.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Once, OnceLock};
 
 use nix::libc;
 
-/// A fault maps the pages around it too: 64 KiB, or on newer kernels up to 2 MiB, which brings back
-/// all of the program. It stops at the end of a mapping, so each is cut into pieces of this many pages.
-const PIECE_PAGES: usize = 4;
+/// Bounds the kernel's bookkeeping. In a release build each piece is one page.
+const PIECES_PER_MAPPING: usize = 3000;
 
-/// As they were before they were cut. No library is ever unloaded.
-static MAPPINGS: OnceLock<Vec<Range<usize>>> = OnceLock::new();
-
-/// Unmaps the program's code and constants, which are most of what is resident. What is still in use
-/// comes back from the page cache.
+/// For when nothing waits on the init: the first call takes milliseconds.
 pub fn shed() {
+    static CUT: Once = Once::new();
+    CUT.call_once(cut_mappings);
     #[cfg(target_env = "gnu")]
     // SAFETY: it only returns free heap pages to the kernel.
     unsafe {
         libc::malloc_trim(0)
     };
-    let Ok(Some(page)) = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE) else { return };
-    let piece = PIECE_PAGES * page as usize;
-    for mapping in
-        MAPPINGS.get_or_init(|| unchanged_files(&std::fs::read_to_string("/proc/self/smaps").unwrap_or_default()))
-    {
-        // Neighbours with different advice stay apart.
-        for start in (mapping.start.next_multiple_of(2 * piece)..mapping.end).step_by(2 * piece) {
-            // SAFETY: this advice changes no content.
-            unsafe { libc::madvise(start as *mut libc::c_void, piece.min(mapping.end - start), libc::MADV_RANDOM) };
-        }
+    unmap_code();
+}
+
+/// For the end of a step whose code does not run again. What does comes back from the page cache.
+pub fn unmap_code() {
+    for mapping in mappings() {
         // SAFETY: these pages are read-only and none was ever written, so the kernel reads the same
         // bytes from the file when they are next touched.
         unsafe { libc::madvise(mapping.start as *mut libc::c_void, mapping.len(), libc::MADV_DONTNEED) };
     }
+}
+
+/// A fault maps 64 KiB or more around its page, which soon brings in all of the program. It stops
+/// at the end of a mapping, and neighbours with different advice stay apart.
+fn cut_mappings() {
+    let Ok(Some(page)) = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE) else { return };
+    for mapping in mappings() {
+        let piece = mapping.len().div_ceil(PIECES_PER_MAPPING).next_multiple_of(page as usize);
+        for start in mapping.clone().step_by(piece).skip(1).step_by(2) {
+            // SAFETY: this advice changes no content. A core dump leaves such pages out anyway.
+            unsafe { libc::madvise(start as *mut libc::c_void, piece.min(mapping.end - start), libc::MADV_DONTDUMP) };
+        }
+    }
+}
+
+/// As they were before they were cut. No library is ever unloaded.
+fn mappings() -> &'static [Range<usize>] {
+    static MAPPINGS: OnceLock<Vec<Range<usize>>> = OnceLock::new();
+    MAPPINGS.get_or_init(|| unchanged_files(&std::fs::read_to_string("/proc/self/smaps").unwrap_or_default()))
 }
 
 /// Relocated constants are read-only too, but have pages of their own, which show as anonymous.
