@@ -1,10 +1,9 @@
 //! Changes of members, beside an operator's script that takes each step as soon as etcd allows it.
 
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use crate::support::*;
-use crate::{ELECTIONS, Entrypoint, compare, until_each_serves};
+use crate::{ELECTIONS, Entrypoint, compare, restore_command, tool_command, until_each_serves};
 
 const CHANGES: usize = 11;
 /// etcd refuses a change until its members have been connected for 5 s. Neither side is timed for that.
@@ -13,9 +12,8 @@ const CONNECTED: Duration = Duration::from_millis(5500);
 /// Tried until etcd takes it.
 fn etcdctl(through: &Member, arguments: &[&str]) -> serde_json::Value {
     eventually("etcdctl succeeds", || {
-        let mut etcdctl = Command::new(etcd_tool(NEWEST, "etcdctl"));
         let ran =
-            Ran::of(etcdctl.env_clear().args(["--endpoints", through.client_url(), "-w", "json"]).args(arguments));
+            Ran::of(tool_command("etcdctl", &["--endpoints", through.client_url(), "-w", "json"]).args(arguments));
         if ran.code == 0 { Ok(ran.json()) } else { Err(ran.err) }
     })
 }
@@ -107,16 +105,7 @@ pub fn recover() {
 }
 
 fn restore(member: &Member, snapshot: &str) {
-    let mut etcdutl = Command::new(etcd_tool(NEWEST, "etcdutl"));
-    etcdutl
-        .env_clear()
-        .args(["snapshot", "restore", snapshot, "--name", &member.name, "--data-dir"])
-        .arg(member.data_dir());
-    etcdutl.args([
-        "--initial-advertise-peer-urls",
-        member.peer_url(),
-        "--initial-cluster",
-        &member.env["ETCD_INITIAL_CLUSTER"],
-    ]);
-    Ran::of(etcdutl.args(["--bump-revision=1000000000", "--mark-compacted"])).succeeds();
+    let mut etcdutl = restore_command(snapshot, member.data_dir());
+    etcdutl.args(["--name", &member.name, "--initial-advertise-peer-urls", member.peer_url()]);
+    Ran::of(etcdutl.args(["--initial-cluster", &member.env["ETCD_INITIAL_CLUSTER"]])).succeeds();
 }

@@ -135,3 +135,17 @@ fn init_command(member: &support::Member, arguments: &[&str]) -> std::process::C
     command.env_clear().envs(&member.env).args(arguments);
     command
 }
+
+/// `etcdctl` or `etcdutl`, with none of this process's variables.
+fn tool_command(name: &str, arguments: &[&str]) -> std::process::Command {
+    let mut command = std::process::Command::new(support::etcd_tool(support::NEWEST, name));
+    command.env_clear().args(arguments);
+    command
+}
+
+/// With the revision bump that the init gives a restore.
+fn restore_command(snapshot: &str, data_dir: impl AsRef<std::ffi::OsStr>) -> std::process::Command {
+    let mut etcdutl = tool_command("etcdutl", &["snapshot", "restore", snapshot]);
+    etcdutl.args(["--bump-revision=1000000000", "--mark-compacted", "--data-dir"]).arg(data_dir);
+    etcdutl
+}

@@ -1,14 +1,14 @@
 //! A running member: at rest, probed, and under load.
 
 use std::collections::HashMap;
-use std::process::Command;
+
 use std::time::{Duration, Instant};
 
 use nix::time::ClockId;
 use nix::unistd::Pid;
 
 use crate::support::*;
-use crate::{Entrypoint, compare, cost_of, init_command, row};
+use crate::{Entrypoint, compare, cost_of, init_command, row, tool_command};
 
 /// A multiple of every duty's period, but for the one that sheds memory.
 const REST_SECONDS: u32 = 120;
@@ -52,7 +52,7 @@ pub fn idle() {
         });
         show("resident memory", "MiB", "at most 6 MiB", &|pid| resident[&pid]);
         show("of that, not from a file", "MiB", "", &|pid| memory_mib(pid, "RssAnon:").unwrap());
-        show("peak memory, at the start", "MiB", "", &|pid| memory_mib(pid, "VmHWM:").unwrap());
+        show("peak memory, since the launch", "MiB", "at most 6 MiB", &|pid| memory_mib(pid, "VmHWM:").unwrap());
     }
 }
 
@@ -64,8 +64,7 @@ pub fn probe() {
         let (member, init) = (&cluster[0], cluster[0].pid());
         let rows = [format!("readiness probe, {kind}"), format!("its CPU, {kind}")];
         compare(PROBES, rows.each_ref().map(|what| (what.as_str(), "ms", "a fifth or less")), |side| {
-            let mut etcdctl = Command::new(etcd_tool(NEWEST, "etcdctl"));
-            etcdctl.env_clear().args(["endpoint", "health", "--endpoints", member.client_url()]);
+            let mut etcdctl = tool_command("etcdctl", &["endpoint", "health", "--endpoints", member.client_url()]);
             if let Some((authority, (certificate, key))) = &cluster.access.tls {
                 etcdctl.arg("--cacert").arg(authority).arg("--cert").arg(certificate).arg("--key").arg(key);
                 etcdctl.env("ETCDCTL_USER", format!("root:{PASSWORD}"));

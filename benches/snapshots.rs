@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use nix::unistd::Pid;
 
 use crate::support::*;
-use crate::{Entrypoint, compare, cost_of, init_command, row};
+use crate::{Entrypoint, compare, cost_of, init_command, restore_command, row, tool_command};
 
 /// In MiB, with the runs at that size.
 const SIZES: [(usize, usize); 2] = [(200, 7), (2048, 3)];
@@ -25,12 +25,11 @@ pub fn save_and_restore() {
 
         compare(runs, [(&format!("save, {size} MiB"), "s", "no slower")], |side| {
             clear(&file);
-            let mut etcdctl = Command::new(etcd_tool(NEWEST, "etcdctl"));
-            etcdctl.env_clear().args(["--endpoints", cluster[0].client_url(), "snapshot", "save", &file]);
+
             [cost_of(&mut if side == Entrypoint::Init {
                 init_command(&cluster[0], &["snapshot", "save", &file])
             } else {
-                etcdctl
+                tool_command("etcdctl", &["--endpoints", cluster[0].client_url(), "snapshot", "save", &file])
             })[0]]
         });
         let saving = peak_mib(init_command(&cluster[0], &["snapshot", "save", &file]));
@@ -39,19 +38,7 @@ pub fn save_and_restore() {
         let ours = |flags: &[&str]| {
             init_command(&cluster[0], &[&["snapshot", "restore", &file, "--to", &target], flags].concat())
         };
-        let etcdutl = || {
-            let mut etcdutl = Command::new(etcd_tool(NEWEST, "etcdutl"));
-            etcdutl.env_clear().args([
-                "snapshot",
-                "restore",
-                &file,
-                "--data-dir",
-                &target,
-                "--bump-revision=1000000000",
-                "--mark-compacted",
-            ]);
-            etcdutl
-        };
+        let etcdutl = || restore_command(&file, &target);
         compare(runs, [(&format!("restore, {size} MiB"), "s", "no slower")], |side| {
             clear(&target);
             [cost_of(&mut if side == Entrypoint::Init { ours(&["--skip-check"]) } else { etcdutl() })[0]]
