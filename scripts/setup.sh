@@ -30,6 +30,14 @@ set_up() {
   export PROTOC=$PWD/.tools/protoc/bin/protoc
 }
 
+# `cargo test`. Disks that can lose power are mounted where only that run sees them.
+cargo_test() {
+  [[ -n ${TEST_FILE_SYSTEM:-} ]] || { cargo test --locked "$@"; return; }
+  ((EUID == 0)) || { echo "$0: TEST_FILE_SYSTEM=$TEST_FILE_SYSTEM needs root, for loop devices" >&2 && exit 1; }
+  need "mkfs.$TEST_FILE_SYSTEM" "e2fsprogs or xfsprogs, and set TEST_FILE_SYSTEM to ext4 or xfs"
+  unshare --mount cargo test --locked "$@"
+}
+
 # Has the test harness run INIT, or else the static release build.
 use_release_build() {
   [[ -n ${INIT:-} ]] || scripts/build-static .tools/etcd-init-static

@@ -83,6 +83,7 @@ fn no_secret_is_in_a_log_an_argument_list_or_a_readable_file(security: Security)
         let environment = read(format!("/proc/{}/environ", member.etcd_pid()));
         assert!(environment.contains("PATH=") && !environment.contains(PASSWORD));
         assert_eq!(Ran::of(Command::new("grep").args(["-rlF", PASSWORD]).arg(&member.home)).out, "");
+        assert!(!member.whole_log().contains(PASSWORD));
     }
 }
 

@@ -161,6 +161,20 @@ fn all_vote_again_after_a_wipe(mut cluster: Cluster) {
     assert_eq!(status["members"].as_array().unwrap().len(), 3, "{status}");
 }
 
+/// Raft drops a change of members that meets another, and etcd then never answers the call.
+#[test]
+fn a_change_of_members_that_gets_no_answer_is_sent_again() {
+    let mut cluster = Cluster::plain(1);
+    let (address, front) = (cluster[0].address.clone(), CLIENT_PORT + 10);
+    let was_dropped = drop_one_call((&address, front), (&address, CLIENT_PORT), cluster[1].peer_url());
+    cluster[0].set("ETCD_ADVERTISE_CLIENT_URLS", format!("http://{address}:{front}")).start_bare();
+    cluster.settles(0..1);
+    cluster.list(0..2)[1].start().logs(&["The member will try to join"]);
+    assert!(was_dropped.load(std::sync::atomic::Ordering::Relaxed));
+    let log = cluster[1].log();
+    assert!(!log.contains("does not list this member; no answer in time"), "it sat out the call: {log}");
+}
+
 #[test]
 fn a_joiner_names_the_voter_that_it_awaits() {
     let mut cluster = Cluster::new(3, "3.5.16", Security::Plain);

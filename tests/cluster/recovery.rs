@@ -46,7 +46,7 @@ fn the_member_that_has_the_freshest_snapshot_founds() {
     cluster.put(0, "key", "newer");
     let own_store = cluster[2].home.join("snapshots");
     fs::create_dir(&own_store).unwrap();
-    fs::rename(cluster.save_snapshot(0, "db-a"), own_store.join("db-a")).unwrap();
+    move_tree(&cluster.save_snapshot(0, "db-a"), &own_store.join("db-a"));
     fs::copy(cluster.path("snapshots/db-z"), own_store.join("db-z")).unwrap();
     cluster[2].set("ETCD_SNAPSHOTS_DIR", own_store);
 

@@ -97,9 +97,7 @@ fn swapped_volumes_name_both_identities_and_wait(security: Security) {
     let entries = cluster.entries(0);
     let swap = |cluster: &Cluster| {
         let (first, second, spare) = (cluster[1].data_dir(), cluster[2].data_dir(), cluster.path("spare"));
-        [(&first, &spare), (&second, &first), (&spare, &second)]
-            .iter()
-            .for_each(|(from, to)| fs::rename(from, to).unwrap());
+        [(&first, &spare), (&second, &first), (&spare, &second)].iter().for_each(|(from, to)| move_tree(from, to));
     };
     swap(cluster.stop(1..3, SIGTERM));
     cluster.start(1..3);

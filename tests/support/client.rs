@@ -88,12 +88,8 @@ impl Access {
 
 /// One plain HTTP request, such as `GET /livez`. Returns the status and the body.
 pub fn http(url: &str, request: &str, body: &str) -> std::io::Result<(u16, String)> {
-    http_within(CALL_LIMIT * 2, url, request, body)
-}
-
-pub fn http_within(limit: Duration, url: &str, request: &str, body: &str) -> std::io::Result<(u16, String)> {
     let mut stream = TcpStream::connect(url.trim_start_matches("http://"))?;
-    stream.set_read_timeout(Some(limit))?;
+    stream.set_read_timeout(Some(CALL_LIMIT * 2))?;
     stream.write_all(format!("{request} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len()).as_bytes())?;
     let mut reply = String::new();
     stream.read_to_string(&mut reply)?;

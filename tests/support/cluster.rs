@@ -69,11 +69,12 @@ impl Cluster {
         fs::create_dir(&home).unwrap();
         let env = [("PATH".to_owned(), std::env::var("PATH").unwrap())].into();
         let (arguments, prelude, cluster_dir) = (Vec::new(), String::new(), self.dir.path().to_owned());
-        Member { name, address, home, env, arguments, prelude, cluster_dir, process: None, log_start: 0 }
+        Member { name, address, home, env, arguments, prelude, disk: None, cluster_dir, process: None, log_start: 0 }
     }
 
     fn member(&self, index: usize, version: &str, security: Security) -> Member {
         let mut member = self.host(&format!("m-{index}"), index + 1);
+        member.disk = Disk::if_wanted(&member.home);
         let Member { name, address, home, .. } = &member;
         let scheme = if security == Security::Full { "https" } else { "http" };
         let [client, peer] = [CLIENT_PORT, PEER_PORT].map(|port| format!("{scheme}://{address}:{port}"));

@@ -20,6 +20,7 @@ pub struct Member {
     pub arguments: Vec<String>,
     /// Shell lines that run inside the namespaces, before the init.
     pub prelude: String,
+    pub disk: Option<Disk>,
     pub(super) cluster_dir: PathBuf,
     pub(super) process: Option<Child>,
     pub(super) log_start: usize,
@@ -166,7 +167,8 @@ impl Member {
     pub fn spawn(&mut self, mut command: Command) -> &mut Self {
         assert!(self.process.is_none(), "{} already runs", self.name);
         self.log_start = self.whole_log().len();
-        let log = File::options().create(true).append(true).open(self.home.join("log")).unwrap();
+        self.disk.iter().for_each(Disk::flush);
+        let log = File::options().create(true).append(true).open(self.log_file()).unwrap();
         command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
         self.process = Some(command.spawn().expect("unshare, from util-linux, is needed"));
         self
@@ -193,7 +195,7 @@ impl Member {
         kill(self.pid(), signal).unwrap();
     }
 
-    /// SIGKILL to PID 1 kills the whole namespace, as a power cut would.
+    /// SIGKILL to PID 1 kills the whole namespace, and cuts the power of a `Disk`.
     #[track_caller]
     pub fn stop(&mut self, signal: Signal) {
         self.assert_running();
@@ -207,7 +209,9 @@ impl Member {
         let process = self.process.as_mut().expect("not started");
         let status = eventually("the init exits", || process.try_wait().unwrap().ok_or("it runs"));
         self.process = None;
-        status.code().or(status.signal().map(|signal| 128 + signal)).unwrap()
+        let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap();
+        self.disk.iter().filter(|_| code == 128 + SIGKILL as i32).for_each(Disk::lose_power);
+        code
     }
 
     #[track_caller]
@@ -231,8 +235,13 @@ impl Member {
         copies.into_iter().flatten().map(|entry| entry.unwrap().path()).collect()
     }
 
+    /// Beside its home, which may lose power.
+    fn log_file(&self) -> PathBuf {
+        self.home.with_extension("log")
+    }
+
     pub fn whole_log(&self) -> String {
-        String::from_utf8_lossy(&fs::read(self.home.join("log")).unwrap_or_default()).into_owned()
+        String::from_utf8_lossy(&fs::read(self.log_file()).unwrap_or_default()).into_owned()
     }
 
     /// Since the last start.

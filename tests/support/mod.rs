@@ -3,6 +3,7 @@
 
 mod client;
 mod cluster;
+mod disk;
 mod kubernetes;
 mod member;
 mod pki;
@@ -14,13 +15,14 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use client::{Access, Entry, block_on, http, http_within};
+pub use client::{Access, Entry, block_on, http};
 pub use cluster::{CLIENT_PORT, Cluster, PASSWORD, PEER_PORT, Security};
+pub use disk::{DISK_BYTES, Disk};
 pub use kubernetes::ApiServer;
 pub use member::{Member, Ran, children_of, memory_mib};
 pub use nix::sys::signal::Signal::{self, SIGKILL, SIGTERM};
 pub use pki::Authority;
-pub use proxy::Proxy;
+pub use proxy::{Proxy, drop_one_call};
 pub use s3::S3;
 pub use writer::{Write, Writer};
 
@@ -87,6 +89,11 @@ fn install_crypto() {
 
 pub fn copy_tree(from: &Path, to: &Path) {
     Ran::of(std::process::Command::new("cp").args(["-a", "--sparse=always"]).args([from, to])).succeeds();
+}
+
+/// Also from one disk to another.
+pub fn move_tree(from: &Path, to: &Path) {
+    Ran::of(std::process::Command::new("mv").arg("-T").args([from, to])).succeeds();
 }
 
 /// Replaces the bytes at the place that `find` picks.

@@ -1,9 +1,13 @@
-//! A link that can be cut, with no need for root. While cut it swallows traffic, as a partition does.
+//! Links that lose traffic, with no need for root.
 
-use std::net::TcpListener;
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::watch;
 
+/// While cut it swallows traffic, as a partition does.
 pub struct Proxy(watch::Sender<bool>);
 
 impl Proxy {
@@ -45,4 +49,37 @@ impl Proxy {
     pub fn heal(&self) {
         self.0.send_replace(false);
     }
+}
+
+/// Passes plain gRPC on, but for the first message that holds `text`. The flag shows that it was dropped.
+pub fn drop_one_call(from: (&str, u16), to: (&str, u16), text: &str) -> Arc<AtomicBool> {
+    let (listener, to) = (TcpListener::bind(from).unwrap(), (to.0.to_owned(), to.1));
+    let (was_dropped, text) = (Arc::<AtomicBool>::default(), text.to_owned());
+    let flag = was_dropped.clone();
+    let relay = move |mut caller: TcpStream| -> io::Result<()> {
+        const PREFACE: u64 = 24;
+        let mut etcd = TcpStream::connect(&to)?;
+        let (mut answers, mut back) = (etcd.try_clone()?, caller.try_clone()?);
+        std::thread::spawn(move || (io::copy(&mut answers, &mut back), back.shutdown(Shutdown::Both)));
+        io::copy(&mut (&caller).take(PREFACE), &mut etcd)?;
+        // With its message lost, a call's later frames would end it.
+        let (mut head, mut lost_stream) = ([0; 9], None);
+        while caller.read_exact(&mut head).is_ok() {
+            let mut body = vec![0; u32::from_be_bytes([0, head[0], head[1], head[2]]) as usize];
+            caller.read_exact(&mut body)?;
+            if super::places(&body, &text).next().is_some() && !flag.swap(true, Ordering::Relaxed) {
+                lost_stream = Some(head[5..].to_vec());
+            }
+            if lost_stream.as_deref() != Some(&head[5..]) {
+                etcd.write_all(&[&head, &body[..]].concat())?;
+            }
+        }
+        etcd.shutdown(Shutdown::Both)
+    };
+    std::thread::spawn(move || {
+        for (caller, relay) in listener.incoming().flatten().zip(std::iter::repeat(relay)) {
+            std::thread::spawn(move || relay(caller));
+        }
+    });
+    was_dropped
 }

@@ -13,6 +13,8 @@ use crate::support::*;
 pub struct Chaos {
     pub cluster: Cluster,
     pub size: usize,
+    /// The most that any init has had resident, in MiB.
+    pub peak: f64,
 }
 
 impl Chaos {
@@ -24,7 +26,7 @@ impl Chaos {
         // So that joiners, and members that lag, get raft snapshots.
         cluster.set("ETCD_SNAPSHOT_COUNT", "300").set("ETCD_SNAPSHOT_CATCHUP_ENTRIES", "100");
         cluster.start(0..3);
-        let mut chaos = Self { cluster, size: 3 };
+        let mut chaos = Self { cluster, size: 3, peak: 0.0 };
         chaos.converges();
         chaos
     }
@@ -94,6 +96,7 @@ impl Chaos {
 
     /// An earlier fault of the wave may have stopped or paused it.
     fn stop(&mut self, at: usize, signal: Signal) {
+        self.note_peak(at);
         let member = &mut self.cluster[at];
         if member.is_started() {
             if signal == SIGTERM {
@@ -103,6 +106,12 @@ impl Chaos {
             }
             member.stop(signal);
         }
+    }
+
+    fn note_peak(&mut self, at: usize) {
+        let member = &self.cluster[at];
+        let peak = member.is_started().then(|| memory_mib(member.pid(), "VmHWM:")).flatten();
+        self.peak = self.peak.max(peak.unwrap_or(0.0));
     }
 
     /// With no step of ours, and no init's exit.
@@ -117,6 +126,7 @@ impl Chaos {
             let journal = || fs::read_to_string(member.data_dir().join("etcd-init/journal.json")).unwrap_or_default();
             until("its rejoin is over", || !journal().contains(r#""rejoining":true"#));
         }
+        (0..self.size).for_each(|at| self.note_peak(at));
     }
 }
 

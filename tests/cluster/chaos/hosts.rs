@@ -6,8 +6,9 @@ use std::process::Command;
 use crate::support::*;
 
 pub const SUBNET: &str = "10.77.0";
-/// Only what is used takes memory.
-const DISK_BYTES: u64 = 4 << 30;
+
+/// For the two WAL files that etcd may take while a disk is being filled.
+const HEADROOM: u64 = 150 << 20;
 
 fn shell(lines: &str) {
     let path = format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap());
@@ -15,7 +16,7 @@ fn shell(lines: &str) {
 }
 
 fn enter(member: &Member) -> String {
-    format!("nsenter --net={}", member.home.join("network").display())
+    format!("nsenter --net={}", member.home.with_extension("network").display())
 }
 
 fn on(member: &Member, lines: &str) {
@@ -30,11 +31,14 @@ pub fn build(cluster: &mut Cluster) {
     for member in &mut cluster.members {
         let (name, address, home) = (&member.name, &member.address, member.home.display());
         shell(&format!(
-            "cd {home}; touch network; unshare --net=network true
-            ip link add {name} type veth peer name wire netns {home}/network
+            "touch {home}.network; unshare --net={home}.network true
+            ip link add {name} type veth peer name wire netns {home}.network
             ip link set {name} master switch up
-            mkdir data; mount -t tmpfs -o size={DISK_BYTES},mode=700 disk data"
+            mkdir -m 700 {home}/data"
         ));
+        if member.disk.is_none() {
+            shell(&format!("mount -t tmpfs -o size={DISK_BYTES},mode=700 disk {home}/data"));
+        }
         // Table 7 leads to a gateway that does not exist, so a sender hears nothing, not even an error.
         on(
             member,
@@ -61,23 +65,28 @@ pub fn reconnect(member: &Member) {
     on(member, "ip rule flush table 7");
 }
 
-fn resize(member: &Member, bytes: u64) {
+fn resize_tmpfs(member: &Member, bytes: u64) {
     // In a user namespace, the kernel shows options that it would not take back.
     shell(&format!("mount --options-mode ignore -o remount,size={bytes} {}", member.data_dir().display()));
 }
 
 pub fn fill_disk(member: &Member) {
-    let disk = nix::sys::statvfs::statvfs(&member.data_dir()).unwrap();
-    // With room for the two WAL files that etcd may take meanwhile.
-    resize(member, (disk.blocks() - disk.blocks_free()) * disk.fragment_size() + (150 << 20));
-    let mut ballast =
-        std::fs::File::options().create(true).append(true).open(member.data_dir().join("ballast")).unwrap();
+    let (space, path) = (nix::sys::statvfs::statvfs(&member.data_dir()).unwrap(), member.data_dir().join("ballast"));
+    let (size, free) = (space.blocks() * space.fragment_size(), space.blocks_available() * space.fragment_size());
+    let mut ballast = std::fs::File::options().create(true).append(true).open(&path).unwrap();
+    match member.disk {
+        None => resize_tmpfs(member, size - free + HEADROOM),
+        Some(_) if free > HEADROOM => shell(&format!("fallocate --length {} {}", free - HEADROOM, path.display())),
+        Some(_) => {}
+    }
     while ballast.write_all(&[0; 1 << 16]).is_ok() {}
 }
 
 pub fn free_disk(member: &Member) {
     std::fs::remove_file(member.data_dir().join("ballast")).unwrap();
-    resize(member, DISK_BYTES);
+    if member.disk.is_none() {
+        resize_tmpfs(member, DISK_BYTES);
+    }
 }
 
 pub fn wipe_disk(member: &Member) {
@@ -89,6 +98,6 @@ pub fn keep_disk(member: &Member) {
     let _files_may_come_and_go = Command::new("cp")
         .args(["-a", "--sparse=always"])
         .arg(member.data_dir())
-        .arg(member.home.join("kept"))
+        .arg(member.home.with_extension("kept"))
         .status();
 }

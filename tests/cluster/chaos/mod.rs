@@ -64,6 +64,7 @@ fn run(security: Security, spares_first: bool) {
     println!("measured: {} faults, {tally:?}", tally.values().sum::<usize>());
     println!("measured: {acknowledged} acknowledged writes; {lost_in_disasters} lost with a majority of the disks");
     println!("measured: the slowest convergence took {slowest:.1?}");
+    println!("measured: no init had more than {:.1} MiB resident", chaos.peak);
     for (quarter, samples) in footprints.chunks(footprints.len().div_ceil(4).max(1)).enumerate() {
         println!("measured: the spared init, in quarter {}: {}", quarter + 1, Footprint::summary(samples));
     }
