@@ -17,7 +17,8 @@ use crate::small_file::read_text;
 /// own file empty, or all zeros.
 pub fn belongs_to_user(path: &Path) -> bool {
     match read_text(path) {
-        Ok(text) => !text.starts_with(MARKER) && text.contains(|character| character != '\0'),
+        Ok(text) if text.bytes().all(|byte| byte == 0) => !path.symlink_metadata().is_ok_and(|found| found.is_file()),
+        Ok(text) => !text.starts_with(MARKER),
         Err(_) => path.exists(),
     }
 }

@@ -144,6 +144,14 @@ fn an_empty_file_and_our_own_output_set_nothing() {
 }
 
 #[test]
+fn a_device_or_a_link_is_the_users_though_it_reads_as_empty() {
+    let (file, directory) = (file_with(""), tempfile::tempdir().unwrap());
+    let link = directory.path().join("etcd.yaml");
+    std::os::unix::fs::symlink(file.path(), &link).unwrap();
+    assert_eq!([file.path(), &link, Path::new("/dev/null")].map(belongs_to_user), [false, true, true]);
+}
+
+#[test]
 fn a_file_variable_beats_the_plain_one_and_loses_its_newline() {
     let file = file_with(" pa ss\r\n");
     let (settings, _) = load(&[("ETCD_ROOT_PASSWORD", "other"), ("ETCD_ROOT_PASSWORD_FILE", path_of(&file))], &[]);
