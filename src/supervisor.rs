@@ -120,19 +120,19 @@ async fn run_etcd(
     // In a task of its own, so that a duty that panics takes nothing else down.
     let mut duties = tokio::task::spawn_local(duties::until_restart(run));
     let event = tokio::select! {
-                biased;
-                () = stop.requested() => {
-                    duties.abort();
-        watch.abort();
-        info!("Stopping etcd, as asked");
-                    Event::StopRequested(stop_etcd(node, etcd).await)
-                }
-                status = etcd.wait() => {
-    node.vitals.stopping("etcd has ended");
-    Event::Ended(status)
-    }
-                Ok(why) = &mut duties => {
-                    info!("Restarting etcd: {why}");
+        biased;
+        () = stop.requested() => {
+            duties.abort();
+            watch.abort();
+            info!("Stopping etcd, as asked");
+            Event::StopRequested(stop_etcd(node, etcd).await)
+        }
+        status = etcd.wait() => {
+            node.vitals.stopping("etcd has ended");
+            Event::Ended(status)
+        }
+        Ok(why) = &mut duties => {
+            info!("Restarting etcd: {why}");
             stop_in_haste(node, etcd, &launched.relay.news).await;
             Event::RestartWanted
         }
@@ -142,7 +142,7 @@ async fn run_etcd(
             stop_in_haste(node, etcd, &launched.relay.news).await;
             Event::StoppedFor(plan)
         }
-        };
+    };
     duties.abort();
     watch.abort();
     if let Some(probes) = launched.probes {

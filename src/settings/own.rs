@@ -103,7 +103,6 @@ pub struct Own {
     /// Or what is wrong with its variables.
     pub s3: Result<S3, Vec<String>>,
     pub upkeep: Upkeep,
-    pub on_kubernetes: bool,
     pub cluster_domain: Option<String>,
     pub stateful_set: Option<String>,
     pub etcd_bin: Option<PathBuf>,
@@ -148,6 +147,7 @@ impl Own {
         if snapshots.store.is_s3() || snapshots.startup.as_ref().is_some_and(|startup| startup.is_s3()) {
             typed.report.errors.extend(s3.clone().err().into_iter().flatten());
         }
+        let _only_checked = typed.switch("ETCD_ON_K8S");
         let extra_flags = texts.etcd_extra_auth_flags.unwrap_or_default();
         let (skipping, others): (Vec<_>, Vec<_>) = extra_flags
             .split_whitespace()
@@ -164,7 +164,6 @@ impl Own {
             snapshots,
             s3,
             upkeep: Upkeep::read(&mut typed),
-            on_kubernetes: typed.switch("ETCD_ON_K8S"),
             cluster_domain: texts.etcd_cluster_domain,
             stateful_set: texts.my_sts_name,
             etcd_bin: texts.etcd_init_etcd_bin,
