@@ -19,6 +19,8 @@ use crate::settings::Settings;
 use crate::volume;
 
 pub fn main() -> ! {
+    #[cfg(target_env = "gnu")]
+    crate::process::name_services::keep_to_built_in();
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().thread_keep_alive(Duration::from_secs(2)).build();
     let ran = runtime.map(|runtime| {

@@ -4,6 +4,8 @@ mod binary;
 mod children;
 mod foreground;
 pub mod memory;
+#[cfg(target_env = "gnu")]
+pub mod name_services;
 mod news;
 pub mod privileges;
 mod relay;

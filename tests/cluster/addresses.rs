@@ -125,3 +125,17 @@ fn peer_urls_move_to_tls_one_member_at_a_time() {
     }
     cluster.holds_all_of(writer, 0..3);
 }
+
+/// A module such as `libnss_systemd` crashes a static program that loads it. `compat` stands for
+/// them all, as it comes with glibc.
+#[test]
+fn only_a_dynamic_build_loads_the_hosts_name_service_modules() {
+    let mut cluster = named(2, Security::Plain);
+    let services = "passwd: compat files\ngroup: compat files\nhosts: compat files\n";
+    std::fs::write(cluster.path("nsswitch.conf"), services).unwrap();
+    publish(&cluster, &addresses(&cluster, 2));
+    cluster.form(2);
+    let is_dynamic = Ran::of(std::process::Command::new("ldd").arg(init_under_test())).out.contains("libc.so");
+    let mapped = std::fs::read_to_string(format!("/proc/{}/maps", cluster[0].pid())).unwrap();
+    assert_eq!(mapped.contains("libnss_compat"), is_dynamic);
+}
