@@ -44,7 +44,7 @@ async fn dispatch() -> Result<i32> {
     let is_script = spelling == Spelling::Script;
     let command = Cli::parse_from(words).command.unwrap_or(Command::Run(EtcdFlags::default()));
     if let Command::Run(_) = command {
-        memory::unmap_code();
+        memory::shed_in_haste();
     }
     let flags = match &command {
         Command::Other(words) => {

@@ -20,7 +20,6 @@ const BAD_SETTINGS: i32 = 1;
 
 /// `is_etcd_command` marks users of etcd's own image, which asks for no password.
 pub async fn run(node: Node, report: Report, is_etcd_command: bool, mut stop: Stop) -> Result<i32> {
-    memory::unmap_code();
     // This runs once the init first waits, so it delays no start.
     tokio::task::spawn_local(async { memory::shed() });
     let is_valid = tokio::select! {
@@ -30,7 +29,6 @@ pub async fn run(node: Node, report: Report, is_etcd_command: bool, mut stop: St
     if !is_valid {
         return Ok(BAD_SETTINGS);
     }
-    memory::unmap_code();
     let (node, notifier) = (Rc::new(node), Notifier::from_environment().map(Rc::new));
     let _reporters = health::serve(&node, notifier.clone());
     let mut asked = stop.clone();

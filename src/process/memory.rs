@@ -5,13 +5,21 @@ use std::sync::{Once, OnceLock};
 
 use nix::libc;
 
-/// Bounds the kernel's bookkeeping. In a release build each piece is one page.
+/// Bounds the kernel's bookkeeping. A release build has fewer pages.
 const PIECES_PER_MAPPING: usize = 3000;
+/// Smaller pieces mean more faults, and each would delay etcd's start.
+const PIECE_IN_HASTE: usize = 24 << 10;
+
+/// For the way to etcd's start.
+pub fn shed_in_haste() {
+    unmap_code();
+    cut_mappings(PIECE_IN_HASTE);
+}
 
 /// For when nothing waits on the init: the first call takes milliseconds.
 pub fn shed() {
     static CUT: Once = Once::new();
-    CUT.call_once(cut_mappings);
+    CUT.call_once(|| cut_mappings(1));
     #[cfg(target_env = "gnu")]
     // SAFETY: it only returns free heap pages to the kernel.
     unsafe {
@@ -20,8 +28,8 @@ pub fn shed() {
     unmap_code();
 }
 
-/// For the end of a step whose code does not run again. What does comes back from the page cache.
-pub fn unmap_code() {
+/// What runs again comes back from the page cache.
+fn unmap_code() {
     for mapping in mappings() {
         // SAFETY: these pages are read-only and none was ever written, so the kernel reads the same
         // bytes from the file when they are next touched.
@@ -31,13 +39,15 @@ pub fn unmap_code() {
 
 /// A fault maps 64 KiB or more around its page, which soon brings in all of the program. It stops
 /// at the end of a mapping, and neighbours with different advice stay apart.
-fn cut_mappings() {
+fn cut_mappings(least_bytes: usize) {
     let Ok(Some(page)) = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE) else { return };
     for mapping in mappings() {
-        let piece = mapping.len().div_ceil(PIECES_PER_MAPPING).next_multiple_of(page as usize);
+        let piece = mapping.len().div_ceil(PIECES_PER_MAPPING).max(least_bytes).next_multiple_of(page as usize);
+        // SAFETY: neither advice changes any content. A core dump leaves such pages out anyway.
+        let advise = |start, length, advice| unsafe { libc::madvise(start as *mut libc::c_void, length, advice) };
+        advise(mapping.start, mapping.len(), libc::MADV_DODUMP);
         for start in mapping.clone().step_by(piece).skip(1).step_by(2) {
-            // SAFETY: this advice changes no content. A core dump leaves such pages out anyway.
-            unsafe { libc::madvise(start as *mut libc::c_void, piece.min(mapping.end - start), libc::MADV_DONTDUMP) };
+            advise(start, piece.min(mapping.end - start), libc::MADV_DONTDUMP);
         }
     }
 }
