@@ -145,13 +145,18 @@ impl Member {
         command
     }
 
+    /// A static build would ignore the library that cuts it.
+    fn init(&self) -> PathBuf {
+        if self.env.contains_key("LD_PRELOAD") { INIT.into() } else { init_under_test() }
+    }
+
     /// Runs a subcommand with this member's settings, as `docker exec` would.
     pub fn run(&self, arguments: &[&str]) -> Ran {
-        Ran::of(self.in_namespace(init_under_test()).args(arguments))
+        Ran::of(self.in_namespace(self.init()).args(arguments))
     }
 
     pub fn start(&mut self) -> &mut Self {
-        let mut command = self.in_namespace(init_under_test());
+        let mut command = self.in_namespace(self.init());
         command.args(&self.arguments);
         self.spawn(command)
     }
