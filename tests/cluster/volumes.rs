@@ -87,7 +87,7 @@ fn a_db_with_no_wal_is_never_served_and_stays_put_while_the_member_waits() {
     let mut cluster = Cluster::plain(1);
     cluster.form(1);
     cluster.put(0, "key", "value");
-    let (wal, away) = (cluster.stop(0..1, SIGTERM)[0].data_dir().join("member/wal"), cluster.path("wal"));
+    let (wal, away) = (cluster.stop(0..1, SIGTERM)[0].data_dir().join("member/wal"), cluster[0].home.join("wal"));
     fs::rename(&wal, &away).unwrap();
     cluster[0].start().logs(&["Waiting", "has no WAL in"]);
     fs::rename(away, wal).unwrap();
