@@ -322,6 +322,8 @@ fn alarms_that_come_with_a_snapshot_stay_only_where_they_hold(version: &str) {
     let mut cluster = Cluster::new(1, version, Security::Password);
     let id = cluster.set("ETCD_DISASTER_RECOVERY", "yes").form(1)["m-0"];
     cluster.fill(0, 2);
+    // Or the init would clear NOSPACE before the snapshot is taken.
+    cluster[0].run(&["pause"]).succeeds();
     let url = cluster[0].client_url().to_owned();
     for (kind, member) in [(AlarmType::Nospace, id), (AlarmType::Corrupt, 77)] {
         let mut options = AlarmOptions::new();
@@ -337,6 +339,7 @@ fn alarms_that_come_with_a_snapshot_stay_only_where_they_hold(version: &str) {
         cluster[0].run(&["status", "--json"]).succeeds().json()["members"][0]["alarms"].clone()
     };
     assert_eq!(alarms_after_restore(&mut cluster), json!([]));
+    cluster[0].logs(&["Cleared the NOSPACE alarm that came with the data"]);
     cluster.put(0, "key", "value");
     assert_eq!(alarms_after_restore(cluster.set("ETCD_QUOTA_BACKEND_BYTES", "1000000")), json!(["NOSPACE"]));
     // With no sidecar, nothing says that the snapshot is not the corrupt member's.

@@ -80,6 +80,8 @@ fn two_inits_never_share_a_volume() {
     cluster[0].start().logs(&["Waiting: no answer"]);
     let shared = cluster[0].data_dir();
     cluster[1].set("ETCD_DATA_DIR", shared).start().logs(&["Waiting: another process holds the lock"]);
+    // It has the other's disk open.
+    cluster[1].stop(SIGTERM);
 }
 
 #[test]
