@@ -333,7 +333,7 @@ fn alarms_that_come_with_a_snapshot_stay_only_where_they_hold(version: &str) {
             .call(&url, async |mut etcd| etcd.alarm(AlarmAction::Activate, kind, Some(options)).await)
             .unwrap();
     }
-    cluster.save(0);
+    let saved = cluster.save(0);
     let alarms_after_restore = |cluster: &mut Cluster| {
         cluster.stop(0..1, SIGKILL).wipe(0..1).form(1);
         cluster[0].run(&["status", "--json"]).succeeds().json()["members"][0]["alarms"].clone()
@@ -343,6 +343,7 @@ fn alarms_that_come_with_a_snapshot_stay_only_where_they_hold(version: &str) {
     cluster.put(0, "key", "value");
     assert_eq!(alarms_after_restore(cluster.set("ETCD_QUOTA_BACKEND_BYTES", "1000000")), json!(["NOSPACE"]));
     // With no sidecar, nothing says that the snapshot is not the corrupt member's.
-    fs::remove_dir_all(cluster.path("snapshots/.etcd-init")).unwrap();
+    let name = saved.rsplit('/').next().unwrap();
+    fs::remove_file(cluster.path(&format!("snapshots/.etcd-init/about-{name}.json"))).unwrap();
     assert_eq!(alarms_after_restore(cluster.set("ETCD_QUOTA_BACKEND_BYTES", "0")), json!(["CORRUPT"]));
 }

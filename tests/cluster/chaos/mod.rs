@@ -62,7 +62,7 @@ fn run(security: Security, spares_first: bool) {
 
     let (acknowledged, lost_in_disasters) = history.finish(&chaos.cluster, chaos.size);
     println!("measured: {} faults, {tally:?}", tally.values().sum::<usize>());
-    println!("measured: {acknowledged} acknowledged writes; {lost_in_disasters} lost with a majority of the disks");
+    println!("measured: {acknowledged} acknowledged writes; {lost_in_disasters} lost in rounds that wiped most disks");
     println!("measured: the slowest convergence took {slowest:.1?}");
     println!("measured: no init had more than {:.1} MiB resident", chaos.peak);
     for (quarter, samples) in footprints.chunks(footprints.len().div_ceil(4).max(1)).enumerate() {
