@@ -2,8 +2,12 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+
+use nix::unistd::geteuid;
+
+const OWNER_ONLY: u32 = 0o600;
 
 pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     write_with(path, |file| file.write_all(bytes))
@@ -17,14 +21,26 @@ pub fn write_with(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -
 
 /// Atomic, but not flushed: for files that the next start can make again.
 pub fn write_unsynced(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    // ext4 starts to write a file out when it is renamed over another, which would delay each start.
+    if is_as_written(path, bytes) {
+        return Ok(());
+    }
     let (partial, _) = write_beside(path, |file| file.write_all(bytes))?;
     fs::rename(&partial, path).inspect_err(|_| drop(fs::remove_file(&partial)))
+}
+
+fn is_as_written(path: &Path, bytes: &[u8]) -> bool {
+    let is_alike = |file: fs::Metadata| {
+        file.is_file()
+            && (file.len(), file.mode() & 0o777, file.uid()) == (bytes.len() as u64, OWNER_ONLY, geteuid().as_raw())
+    };
+    fs::symlink_metadata(path).is_ok_and(is_alike) && fs::read(path).is_ok_and(|found| found == bytes)
 }
 
 fn write_beside(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<(PathBuf, File)> {
     let partial = with_suffix(path, ".partial");
     remove(&partial)?;
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&partial)?;
+    let mut file = File::options().write(true).create_new(true).mode(OWNER_ONLY).open(&partial)?;
     fill(&mut file).inspect_err(|_| drop(fs::remove_file(&partial)))?;
     Ok((partial, file))
 }
@@ -74,4 +90,27 @@ pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
 
 fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn an_unflushed_file_is_replaced_only_if_its_text_or_mode_differs() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("file");
+        let write = |text: &str| {
+            write_unsynced(&path, text.as_bytes()).unwrap();
+            let file = fs::metadata(&path).unwrap();
+            assert_eq!((fs::read_to_string(&path).unwrap().as_str(), file.mode() & 0o777), (text, OWNER_ONLY));
+            file.ino()
+        };
+        assert_eq!(write("one"), write("one"));
+        write("two");
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o644)).unwrap();
+        write("two");
+    }
 }
