@@ -66,7 +66,7 @@ fn main() {
 }
 
 fn row(what: &str, init: &str, bare: &str, target: &str) {
-    println!("{what:52}{init:32}{bare:32}{target}");
+    println!("{what:56}{init:32}{bare:32}{target}");
 }
 
 /// Alternates the two, so that a drift of the machine hits both alike.

@@ -2,8 +2,9 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
+use chrono::DateTime;
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
 
@@ -40,19 +41,24 @@ pub fn launch() {
 }
 
 /// With no namespace, whose set-up would be counted. A spawn returns once its exec has succeeded,
-/// and the init logs right after its own.
+/// and the init logs right after its own. The line's time counts, as its reader may wait for a core.
 fn until_exec(member: &Member, entrypoint: Entrypoint) -> f64 {
     let mut command =
         Command::new(if entrypoint == Entrypoint::Init { init_under_test() } else { etcd_tool(NEWEST, "etcd") });
     command.env_clear().envs(&member.env).stderr(Stdio::piped());
-    let started = Instant::now();
+    let started = SystemTime::now();
     let mut process = command.spawn().unwrap();
-    let mut lines = BufReader::new(process.stderr.take().unwrap()).lines();
-    assert!(entrypoint == Entrypoint::Bare || lines.any(|line| line.unwrap().contains("Started etcd")));
-    let elapsed = started.elapsed();
+    let mut lines = BufReader::new(process.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let execed = match entrypoint {
+        Entrypoint::Bare => SystemTime::now(),
+        Entrypoint::Init => {
+            let line = lines.find(|line| line.contains("Started etcd")).unwrap();
+            DateTime::parse_from_rfc3339(line.split(' ').next().unwrap()).unwrap().into()
+        }
+    };
     kill(Pid::from_raw(process.id() as i32), SIGTERM).unwrap();
     process.wait().unwrap();
-    elapsed.as_secs_f64() * 1e3
+    execed.duration_since(started).unwrap().as_secs_f64() * 1e3
 }
 
 pub fn boot() {
