@@ -1,7 +1,6 @@
 //! A running member: at rest, probed, and under load.
 
 use std::collections::HashMap;
-
 use std::time::{Duration, Instant};
 
 use nix::time::ClockId;

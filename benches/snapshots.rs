@@ -25,7 +25,6 @@ pub fn save_and_restore() {
 
         compare(runs, [(&format!("save, {size} MiB"), "s", "no slower")], |side| {
             clear(&file);
-
             [cost_of(&mut if side == Entrypoint::Init {
                 init_command(&cluster[0], &["snapshot", "save", &file])
             } else {

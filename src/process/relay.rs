@@ -14,12 +14,10 @@ const MAX_LINE_BYTES: u64 = 64 << 10;
 const MAX_WORDS_BYTES: usize = 2048;
 /// A wrapper's orphan can hold the pipe open after etcd has ended.
 const DRAIN_PATIENCE: Duration = Duration::from_millis(500);
-
 const STACK_BYTES: usize = 128 << 10;
 
 pub struct Relay {
     pub news: News,
-
     words: Arc<Mutex<String>>,
     ended: oneshot::Receiver<()>,
 }
@@ -31,7 +29,6 @@ impl Relay {
         command.stderr(writer);
         let (words, (end, ended)) = (Arc::<Mutex<String>>::default(), oneshot::channel());
         let (noted, (crier, news)) = (words.clone(), news::channel());
-
         // On a thread, so that a log that blocks holds up etcd alone, as it would with no init.
         std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
             pass_on(reader, &noted, &crier);
@@ -55,7 +52,6 @@ fn pass_on(reader: PipeReader, words: &Mutex<String>, crier: &Crier) {
         let _etcd_outlives_its_log = log.as_mut().map(|log| log.write_all(&line));
         crier.hear(&line);
         let text = String::from_utf8_lossy(&line[..line.len().min(MAX_WORDS_BYTES)]);
-
         if is_fatal(&text) {
             let mut words = words.lock().unwrap_or_else(PoisonError::into_inner);
             if words.is_empty() {

@@ -8,7 +8,6 @@ use crate::node::Node;
 use crate::snapshot::off_thread;
 
 const NO_ROOM: [&str; 2] = ["no space left", "disk quota exceeded"];
-
 const THE_MACHINE: [&str; 7] = [
     "permission denied",
     "read-only file system",
@@ -47,7 +46,6 @@ pub async fn diagnose(node: &Node, status: i32, had_voted: bool, last_words: &st
     let volume = node.volume.clone();
     let says = |words: &&str| last_words.contains(words);
     let exit = Exit { status, had_voted, ran_out_of_room: ran_out_of_room(last_words) };
-
     if status == 0 || blames_the_machine(last_words) {
         if says(&"permission denied") {
             // This names the file, its owner and the fix.
