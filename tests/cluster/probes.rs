@@ -44,9 +44,9 @@ fn lost_quorum_fails_only_ready_and_a_frozen_etcd_fails_all(version: &str) {
         cluster.stop(0..1, SIGKILL).start(0..1);
     }
     cluster.start(1..2)[0].becomes_ready();
-    kill(cluster[0].etcd_pid(), Signal::SIGSTOP).unwrap();
+    freeze(cluster[0].etcd_pid());
     ["live", "ready"].iter().for_each(|name| probe(&cluster[0], name, Some("etcd is stopped by a signal")));
-    cluster[0].signal(Signal::SIGSTOP);
+    freeze(cluster[0].pid());
     cluster[0].run(&["health", "live", "--timeout", "200ms"]).fails_saying(&["the init does not respond"]);
 }
 
@@ -226,7 +226,7 @@ fn a_probe_that_a_stop_overtakes_is_not_ready() {
     cluster.with_http()[0].wrap_etcd("trap '' TERM; \"$etcd\" \"$@\"; exit");
     cluster.form_until_ready(1);
     let etcd = children_of(cluster[0].etcd_pid())[0];
-    kill(etcd, Signal::SIGSTOP).unwrap();
+    freeze(etcd);
     let mut probe = TcpStream::connect((cluster[0].address.as_str(), HTTP_PORT)).unwrap();
     probe.write_all(b"GET /readyz HTTP/1.0\r\netcd-init-limit: 4000\r\n\r\n").unwrap();
     // Requests are taken in order, so the probe is now under way.

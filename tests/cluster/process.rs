@@ -81,7 +81,7 @@ fn a_requested_stop_exits_0(version: &str) {
 fn an_etcd_that_does_not_stop_is_killed_at_the_deadline() {
     let mut cluster = Cluster::plain(1);
     cluster.set("ETCD_INIT_STOP_TIMEOUT", "200ms").form(1);
-    kill(cluster[0].etcd_pid(), Signal::SIGSTOP).unwrap();
+    freeze(cluster[0].etcd_pid());
     cluster[0].stop(SIGTERM);
     cluster[0].logs(&["did not stop within 200ms"]);
 }

@@ -102,7 +102,7 @@ fn a_restart_is_ready_only_with_quorum_and_a_frozen_etcd_starves_the_watchdog() 
     cluster.start(1..2);
     heard.iter().for_each(Heard::was_ready_once);
 
-    kill(cluster[0].etcd_pid(), Signal::SIGSTOP).unwrap();
+    freeze(cluster[0].etcd_pid());
     // Each of these takes longer than the watchdog's period.
     let wait = || drop(cluster[0].run(&["health", "live", "--timeout", "1s"]).fails_saying(&["not live"]));
     wait();

@@ -286,20 +286,3 @@ impl Drop for Member {
         }
     }
 }
-
-pub fn children_of(parent: Pid) -> Vec<Pid> {
-    let is_child = |pid: &i32| {
-        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-        stat.rsplit_once(") ").and_then(|(_, fields)| fields.split(' ').nth(1)) == Some(&parent.to_string())
-    };
-    let pids = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    pids.filter(is_child).map(Pid::from_raw).collect()
-}
-
-/// A line of `/proc/PID/status`, such as `VmRSS:`.
-pub fn memory_mib(pid: Pid, field: &str) -> Option<f64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    status
-        .lines()
-        .find_map(|line| Some(line.strip_prefix(field)?.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0))
-}
