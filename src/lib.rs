@@ -1,26 +1,25 @@
 //! PID 1 for etcd containers. These modules are not a public API; `docs/architecture.md` maps them.
 
+/// Marks a safety rule of `protocol`. Here it is just the first expression. The model has its own macro of this name,
+/// which can put the second in its place, to show that the rule is needed.
+macro_rules! rule {
+    ($name:ident, $with:expr, without: $without:expr) => {
+        $with
+    };
+}
+
 mod backup;
 pub mod cli;
-mod clock;
-mod cluster;
-mod commands;
-mod crypto;
-pub mod decide;
-mod defrag;
-mod duties;
+pub mod config;
+mod context;
+mod etcd;
 mod health;
-mod kubernetes;
-mod logging;
-mod node;
-mod pace;
+mod net;
+mod peers;
 mod process;
-#[cfg(test)]
-mod random_input;
-pub mod settings;
-mod small_file;
-mod snapshot;
-mod start;
+pub mod protocol;
+mod recovery;
 mod supervisor;
-mod vitals;
+mod tasks;
+mod util;
 mod volume;

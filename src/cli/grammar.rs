@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::config::{upkeep, value};
 use crate::health::Probe;
-use crate::settings::{upkeep, value};
 
 const EXAMPLES: &str = "\
 Any other command runs under the init, as under tini. `etcd FLAGS` means `run -- FLAGS`.

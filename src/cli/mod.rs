@@ -1,6 +1,8 @@
 //! From the command line to an exit status.
 
+mod commands;
 mod grammar;
+mod logging;
 mod spellings;
 
 use std::process::Command as Program;
@@ -9,13 +11,12 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
+use self::commands::{Origin, snapshot};
 use self::grammar::{Cli, Command, EtcdFlags, Reset, SetAside, Snapshot};
 use self::spellings::{Spelling, normalise};
-use crate::commands::{self, Origin, snapshot};
-use crate::logging;
-use crate::node::Node;
-use crate::process::{Signals, memory, run_in_foreground};
-use crate::settings::Settings;
+use crate::config::Settings;
+use crate::context::Context;
+use crate::process::{Signals, run_in_foreground};
 use crate::volume;
 
 pub fn main() -> ! {
@@ -43,9 +44,6 @@ async fn dispatch() -> Result<i32> {
     let (words, spelling) = normalise(std::env::args_os().collect());
     let is_script = spelling == Spelling::Script;
     let command = Cli::parse_from(words).command.unwrap_or(Command::Run(EtcdFlags::default()));
-    if let Command::Run(_) = command {
-        memory::shed_in_haste();
-    }
     let flags = match &command {
         Command::Other(words) => {
             let mut program = Program::new(&words[0]);
@@ -63,28 +61,28 @@ async fn dispatch() -> Result<i32> {
         _ => &[],
     };
     let (mut settings, mut report) = Settings::load(&std::env::vars_os().collect::<Vec<_>>(), flags);
-    logging::init(&settings.own);
+    logging::init(&settings.init);
     if let Command::Etcdctl { arguments } = &command {
         return Ok(run_in_foreground(signals, commands::etcdctl(settings, arguments)).await);
     }
 
     volume::locate(&mut settings, &mut report);
     let (children, mut stop) = signals.supervise();
-    let node = Node::new(settings, children);
+    let context = Context::new(settings, children);
     if let Command::Run(_) = command {
         // On the heap, or every probe would pay for its size.
-        return Box::pin(commands::run(node, report, spelling == Spelling::Etcd, stop)).await;
+        return Box::pin(commands::run(context, report, spelling == Spelling::Etcd, stop)).await;
     }
     let work = async {
         match command {
-            Command::Plan { format, .. } => return commands::plan(&node, report, format.json).await,
-            Command::Config(_) => return commands::config(&node, report).await,
-            Command::Setup => return commands::setup(&node, report).await,
+            Command::Plan { format, .. } => return commands::plan(&context, report, format.json).await,
+            Command::Config(_) => return commands::config(&context, report).await,
+            Command::Setup => return commands::setup(&context, report).await,
             Command::Health { timeout, .. } if is_script => {
-                return commands::healthcheck(&node, timeout).await.map(|()| 0);
+                return commands::healthcheck(&context, timeout).await.map(|()| 0);
             }
             // The init has the settings, and a probe needs only its name.
-            Command::Health { probe, timeout } => return commands::health(&node, probe, timeout).await.map(|()| 0),
+            Command::Health { probe, timeout } => return commands::health(&context, probe, timeout).await.map(|()| 0),
             // These run again and again, and the member's own start has logged the warnings.
             _ => report.warnings.clear(),
         }
@@ -92,17 +90,17 @@ async fn dispatch() -> Result<i32> {
             return Ok(1);
         }
         match command {
-            Command::Status(format) => commands::status(&node, format.json).await,
-            Command::Defrag { threshold } => commands::defrag(&node, threshold.filter(|percent| *percent > 0)).await,
-            Command::Preupgrade => commands::preupgrade(&node).await,
-            Command::Prestop => commands::prestop(&node, is_script).await,
-            Command::CreateSecret { name } => commands::create_secret(&node, &name).await,
-            Command::Snapshot(_) if is_script => snapshot::save_by_minute(&node).await,
-            Command::Reset(arguments) => reset(&node, arguments).await,
-            Command::Snapshot(command) => with_snapshots(&node, command).await,
-            Command::Pause => commands::pause(&node),
-            Command::Resume => commands::resume(&node),
-            Command::SetAside(SetAside::Clear(consent)) => commands::clear_set_aside(&node, consent.yes).await,
+            Command::Status(format) => commands::status(&context, format.json).await,
+            Command::Defrag { threshold } => commands::defrag(&context, threshold.filter(|percent| *percent > 0)).await,
+            Command::Preupgrade => commands::preupgrade(&context).await,
+            Command::Prestop => commands::prestop(&context, is_script).await,
+            Command::CreateSecret { name } => commands::create_secret(&context, &name).await,
+            Command::Snapshot(_) if is_script => snapshot::save_by_minute(&context).await,
+            Command::Reset(arguments) => reset(&context, arguments).await,
+            Command::Snapshot(command) => with_snapshots(&context, command).await,
+            Command::Pause => commands::pause(&context),
+            Command::Resume => commands::resume(&context),
+            Command::SetAside(SetAside::Clear(consent)) => commands::clear_set_aside(&context, consent.yes).await,
             Command::Run(_)
             | Command::Plan { .. }
             | Command::Config(_)
@@ -122,28 +120,28 @@ async fn dispatch() -> Result<i32> {
     }
 }
 
-async fn reset(node: &Node, arguments: Reset) -> Result<()> {
+async fn reset(context: &Context, arguments: Reset) -> Result<()> {
     let from = match arguments {
-        Reset { cancel: true, .. } => return commands::cancel_reset(node),
+        Reset { cancel: true, .. } => return commands::cancel_reset(context),
         Reset { from: Some(snapshot), .. } => Origin::Snapshot(Some(snapshot)),
         Reset { from_data: true, .. } => Origin::Data,
         Reset { empty: true, .. } => Origin::Nothing,
         _ => Origin::Freshest,
     };
-    commands::reset(node, from, arguments.roster.without, arguments.consent.yes).await
+    commands::reset(context, from, arguments.roster.without, arguments.consent.yes).await
 }
 
-async fn with_snapshots(node: &Node, command: Snapshot) -> Result<()> {
+async fn with_snapshots(context: &Context, command: Snapshot) -> Result<()> {
     match command {
-        Snapshot::Save { destination, format } => snapshot::save(node, destination, format.json).await,
-        Snapshot::List { store, format } => snapshot::list_all(node, store, format.json).await,
-        Snapshot::Verify { snapshots, format } => snapshot::verify(node, snapshots, format.json).await,
-        Snapshot::Prune { store, dry_run, format } => snapshot::prune(node, store, dry_run, format.json).await,
+        Snapshot::Save { destination, format } => snapshot::save(context, destination, format.json).await,
+        Snapshot::List { store, format } => snapshot::list_all(context, store, format.json).await,
+        Snapshot::Verify { snapshots, format } => snapshot::verify(context, snapshots, format.json).await,
+        Snapshot::Prune { store, dry_run, format } => snapshot::prune(context, store, dry_run, format.json).await,
         Snapshot::Restore { snapshot, to: Some(directory), skip_check, json, .. } => {
-            commands::restore_to(node, snapshot, &directory, skip_check, json).await
+            commands::restore_to(context, snapshot, &directory, skip_check, json).await
         }
         Snapshot::Restore { snapshot, roster, consent, .. } => {
-            commands::reset(node, Origin::Snapshot(snapshot), roster.without, consent.yes).await
+            commands::reset(context, Origin::Snapshot(snapshot), roster.without, consent.yes).await
         }
     }
 }

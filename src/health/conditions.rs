@@ -4,22 +4,21 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use etcd_client::StatusResponse;
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
 use super::Probe;
 use super::publish::{Policy, publish};
-use crate::clock;
-use crate::cluster::{Alarm, AlarmKind, Failure, Ledger};
-use crate::decide::{Member, Quorum};
-use crate::logging::Repeats;
-use crate::node::Node;
-use crate::settings::url;
-use crate::vitals::Etcd;
+use crate::context::Context;
+use crate::context::RunningEtcd;
+use crate::etcd::{ClusterState, EtcdError, MemberStatus};
+use crate::protocol::upkeep::{Alarm, AlarmKind};
+use crate::protocol::{ConfirmedMemberList, Member};
+use crate::util::clock;
+use crate::util::log_throttle::LogThrottle;
 
 pub const TYPE: &str = "EtcdIsVoter";
-const PROBE_LIMIT: Duration = Duration::from_secs(2);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A join is several changes in a row, and each costs a question to every member.
 const SETTLING: Duration = Duration::from_secs(1);
 
@@ -51,18 +50,25 @@ impl Condition {
     }
 
     /// `status` is the member's answer on its client port.
-    pub async fn of(node: &Node, member: &Member, cluster_id: u64, status: Result<&StatusResponse, &Failure>) -> Self {
+    pub async fn of(
+        context: &Context,
+        member: &Member,
+        cluster_id: u64,
+        status: Result<&MemberStatus, &EtcdError>,
+    ) -> Self {
         let place = format!("member {:x} of cluster {cluster_id:x}", member.id);
         let accused = Alarm { kind: AlarmKind::Corrupt, member_id: member.id };
         let problem = match status {
-            _ if member.learner => return Self::new("Learner", format!("{place} is a learner")),
-            Ok(status) if status.leader() == 0 => Some("has no leader".to_owned()),
-            Ok(status) => Alarm::in_status(status).contains(&accused).then(|| "has a CORRUPT alarm".to_owned()),
+            _ if member.is_learner => return Self::new("Learner", format!("{place} is a learner")),
+            Ok(status) if status.leader_id == 0 => Some("has no leader".to_owned()),
+            Ok(status) => status.alarms.contains(&accused).then(|| "has a CORRUPT alarm".to_owned()),
             // Its client port may be closed to this member.
-            Err(failure) if *failure != Failure::Timeout && node.dialer.view_of(member, cluster_id).await.is_some() => {
+            Err(error)
+                if *error != EtcdError::TIMEOUT && context.peers.member_list_of(member, cluster_id).await.is_some() =>
+            {
                 None
             }
-            Err(failure) => Some(format!("does not serve: {failure}")),
+            Err(error) => Some(format!("does not serve: {error}")),
         };
         match problem {
             Some(problem) => Self::new("Unhealthy", format!("{place} {problem}")),
@@ -81,31 +87,31 @@ impl Condition {
 }
 
 /// A member has no name until it has started, but the roster may know its URL.
-pub fn name_of(node: &Node, member: &Member) -> Option<String> {
-    let listed = || node.settings.members.iter().find(|listed| member.is_at(&url::strings(&listed.urls)));
+pub fn name_of(context: &Context, member: &Member) -> Option<String> {
+    let listed = || context.settings.members.iter().find(|listed| member.is_at(&listed.url_strings()));
     Some(member.name.clone()).filter(|name| !name.is_empty()).or_else(|| Some(listed()?.name.clone()))
 }
 
 /// Every voter with quorum keeps the table. The leader also publishes it, so a dead member's changes too.
-pub(super) async fn refresh(node: &Node, conditions: &Conditions) {
-    let upkeep = &node.settings.own.upkeep;
+pub(super) async fn refresh(context: &Context, conditions: &Conditions) {
+    let upkeep = &context.settings.init.upkeep;
 
-    let (mut log, mut looks_unready) = (Repeats::default(), 0_u32);
+    let (mut log, mut looks_unready) = (LogThrottle::default(), 0_u32);
     loop {
-        if tokio::time::timeout(upkeep.condition_interval, node.vitals.members_changed.notified()).await.is_ok() {
+        if tokio::time::timeout(upkeep.condition_interval, context.status.members_changed.notified()).await.is_ok() {
             tokio::time::sleep(SETTLING).await;
         }
-        let patches = match async { survey(node, &*node.vitals.etcd()?, conditions).await.ok() }.await {
+        let patches = match async { survey(context, &*context.status.etcd()?, conditions).await.ok() }.await {
             Some(patches) => {
                 looks_unready = 0;
                 patches
             }
             // Without quorum nobody speaks for this member, and its last word may be that it votes.
-            None => match Probe::Ready.assess(node, PROBE_LIMIT).await {
+            None => match Probe::Ready.assess(context, PROBE_TIMEOUT).await {
                 Ok(_) => Vec::new(),
                 Err(cause) => {
                     let (name, own) = (
-                        &node.settings.name,
+                        &context.settings.name,
                         Condition::new("Unhealthy", format!("this member is not ready: {cause}")),
                     );
                     let own = own.after(conditions.borrow().get(name));
@@ -126,24 +132,25 @@ pub(super) async fn refresh(node: &Node, conditions: &Conditions) {
 
 /// Gives what to publish, which on a follower is nothing.
 async fn survey(
-    node: &Node,
-    etcd: &Etcd,
+    context: &Context,
+    etcd: &RunningEtcd,
     conditions: &Conditions,
-) -> Result<Vec<(String, Condition, Policy)>, Failure> {
-    let api = etcd.api().await?;
-    let Ledger { quorum: Quorum { cluster_id, members, retired, .. }, lineage, .. } = api.ledger().await?;
-    let own = api.status().await?;
-    let own_id = own.header().map_or(0, |header| header.member_id());
+) -> Result<Vec<(String, Condition, Policy)>, EtcdError> {
+    let client = etcd.client().await?;
+    let ClusterState { list: ConfirmedMemberList { cluster_id, members, retired, .. }, lineage, .. } =
+        client.cluster_state().await?;
+    let own = client.status().await?;
+    let own_id = own.member_id;
     let assess = async |member: &Member| {
         let status = match member.id == own_id {
             true => Ok(own.clone()),
-            false => node.dialer.status_of(member).await.map(|(_, status)| status),
+            false => context.connector.reach(member).await.map(|reached| reached.status),
         };
-        Some((name_of(node, member)?, Condition::of(node, member, cluster_id, status.as_ref()).await))
+        Some((name_of(context, member)?, Condition::of(context, member, cluster_id, status.as_ref()).await))
     };
     let mut table: BTreeMap<_, _> = join_all(members.iter().map(assess)).await.into_iter().flatten().collect();
     let listed: BTreeSet<_> =
-        node.settings.members.iter().map(|listed| listed.name.clone()).chain(table.keys().cloned()).collect();
+        context.settings.members.iter().map(|listed| listed.name.clone()).chain(table.keys().cloned()).collect();
     let former = lineage.former_members.into_iter().chain(retired);
     for name in former.chain(listed.iter().cloned()).chain(conditions.borrow().keys().cloned()) {
         table.entry(name).or_insert_with(|| Condition::not_a_member(cluster_id));
@@ -153,10 +160,10 @@ async fn survey(
     }
     conditions.replace(table.clone());
 
-    let stale_after = 3 * node.settings.own.upkeep.condition_interval;
+    let stale_after = 3 * context.settings.init.upkeep.condition_interval;
     let policy = |name: &String| {
         if listed.contains(name) { Policy::Always } else { Policy::IfOursOrStale { cluster_id, stale_after } }
     };
-    let to_publish = table.iter().filter(|_| own.leader() == own_id);
+    let to_publish = table.iter().filter(|_| own.is_leader());
     Ok(to_publish.map(|(name, condition)| (name.clone(), condition.clone(), policy(name))).collect())
 }

@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{fmt, io};
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use ring::digest::{SHA256, digest};
 use tokio::net::{UnixListener, UnixStream};
 
-use crate::cluster::Http;
-use crate::node::Node;
+use crate::context::Context;
+use crate::net::HttpConnection;
 
 /// The header in which a caller says how many milliseconds it has.
 pub const LIMIT: &str = "etcd-init-limit";
@@ -31,8 +31,8 @@ impl fmt::Display for NoInit {
 impl std::error::Error for NoInit {}
 
 /// Members can share a network namespace, so the name is this member's.
-fn own_name(node: &Node) -> String {
-    let member = format!("{} {}", node.volume.data_dir.display(), node.peer_urls().join(","));
+fn own_name(context: &Context) -> String {
+    let member = format!("{} {}", context.volume.data_dir.path.display(), context.peer_urls().join(","));
     format!("etcd-init/{}", hex::encode(&digest(&SHA256, member.as_bytes()).as_ref()[..16]))
 }
 
@@ -41,8 +41,8 @@ fn name_of_pid_1() -> Option<String> {
     Some(format!("etcd-init/pid-1-of-{}", std::fs::metadata("/proc/self/ns/pid").ok()?.ino()))
 }
 
-pub(super) fn names(node: &Node) -> Vec<String> {
-    [own_name(node)].into_iter().chain(name_of_pid_1().filter(|_| std::process::id() == 1)).collect()
+pub(super) fn names(context: &Context) -> Vec<String> {
+    [own_name(context)].into_iter().chain(name_of_pid_1().filter(|_| std::process::id() == 1)).collect()
 }
 
 pub(super) fn bind(name: &str) -> io::Result<UnixListener> {
@@ -52,14 +52,14 @@ pub(super) fn bind(name: &str) -> io::Result<UnixListener> {
 }
 
 /// Says whether the init answered with a success, and what.
-pub async fn get(node: &Node, route: &str, limit: Duration) -> Result<(bool, String)> {
-    let mut stream = UnixStream::connect(format!("\0{}", own_name(node))).await;
+pub async fn get(context: &Context, route: &str, limit: Duration) -> Result<(bool, String)> {
+    let mut stream = UnixStream::connect(format!("\0{}", own_name(context))).await;
     if let Some(name) = name_of_pid_1().filter(|_| stream.is_err()) {
         stream = UnixStream::connect(format!("\0{name}")).await;
     }
-    let stream = stream.ok().ok_or_else(|| NoInit(node.volume.data_dir.clone()))?;
-    let mut init = Http::over(Box::new(stream), "localhost".to_owned()).await?;
-    init.patience = limit;
+    let stream = stream.ok().ok_or_else(|| NoInit(context.volume.data_dir.path.clone()))?;
+    let mut init = HttpConnection::over(Box::new(stream), "localhost".to_owned()).await?;
+    init.timeout = limit;
     let left = (limit - MARGIN.min(limit / 4)).as_millis().to_string();
     let reply = init.get(route, &[(LIMIT, &left)]).await.context("the init does not respond")?;
     Ok((reply.status.is_success(), String::from_utf8_lossy(&reply.body).trim().to_owned()))

@@ -1,42 +1,53 @@
 //! What the outside learns of this member: by probes, HTTP, systemd and Kubernetes.
 //!
-//! These run for the life of the process, whether etcd does or not. None of them can affect etcd.
+//! These tasks run for the life of the process, whether etcd does or not. None of them can affect etcd.
 
 pub mod conditions;
 pub mod control;
-
 mod metrics;
 mod probe;
 mod publish;
 mod routes;
 mod systemd;
 
+use std::convert::Infallible;
 use std::rc::Rc;
 
-use tokio::task::JoinSet;
-
-pub use probe::Probe;
-pub use systemd::Notifier;
+pub use self::probe::Probe;
+pub use self::systemd::Notifier;
 
 use self::conditions::Conditions;
 use self::metrics::LastSnapshot;
-use crate::node::Node;
+use crate::context::Context;
+use crate::util::task::Task;
 
+/// What the HTTP routes answer from.
 struct Health {
-    node: Rc<Node>,
+    context: Rc<Context>,
     conditions: Conditions,
     last_snapshot: LastSnapshot,
 }
 
-/// They end when the result is dropped. Each is a task, so that a panic ends no other.
-pub fn serve(node: &Rc<Node>, notifier: Option<Rc<Notifier>>) -> JoinSet<()> {
-    let health =
-        Rc::new(Health { node: node.clone(), conditions: Default::default(), last_snapshot: Default::default() });
-    let mut tasks = JoinSet::new();
-    tasks.spawn_local(routes::listen(health.clone()));
-    tasks.spawn_local(async move { conditions::refresh(&health.node, &health.conditions).await });
-    if let Some((notifier, node)) = notifier.map(|notifier| (notifier, node.clone())) {
-        tasks.spawn_local(async move { notifier.report(&node).await });
+pub fn tasks(context: &Rc<Context>, notifier: Option<Rc<Notifier>>) -> Vec<Task<Infallible>> {
+    let health = Rc::new(Health {
+        context: context.clone(),
+        conditions: Conditions::default(),
+        last_snapshot: Default::default(),
+    });
+    let mut tasks = vec![
+        task(&health, "http", async |health| routes::listen(health.clone()).await),
+        task(&health, "conditions", async |health| conditions::refresh(&health.context, &health.conditions).await),
+    ];
+    if let Some(notifier) = notifier {
+        tasks.push(task(&health, "systemd", async move |health| notifier.report(&health.context).await));
     }
     tasks
+}
+
+fn task(health: &Rc<Health>, name: &'static str, work: impl AsyncFn(&Rc<Health>) + 'static) -> Task<Infallible> {
+    let health = health.clone();
+    Task::new(name, async move |_| {
+        work(&health).await;
+        None
+    })
 }

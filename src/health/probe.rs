@@ -1,14 +1,20 @@
 //! The one source of live, started and ready. No probe logs in.
 
+use std::rc::Rc;
 use std::time::Duration;
 
-use tokio::time::timeout;
+use crate::context::{Context, RunningEtcd};
+use crate::etcd::{EtcdError, Refusal};
+use crate::net::{NetError, within};
+use crate::protocol::founding::FoundingPhase;
+use crate::protocol::upkeep::AlarmKind;
 
-use crate::cluster::{AlarmKind, Api, Failure};
-use crate::node::Node;
-use crate::vitals::Etcd;
+const STOPPED: &str = "etcd is stopped by a signal";
+const LOADING: &str = "etcd is loading its data";
+/// Until etcd has had a quorum once, its client port accepts a call and holds it.
+const NO_QUORUM: &str = "no quorum: a read got no answer in time";
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Probe {
     /// The init responds, and so does its etcd unless that is still loading. Quorum plays no part
     Live,
@@ -18,8 +24,8 @@ pub enum Probe {
     Startup,
 }
 
-/// A note on success, or the cause of a failure.
-pub type Verdict = Result<String, String>;
+/// A pass, perhaps with a note, or the cause of a error.
+pub type Verdict = Result<Option<String>, String>;
 
 impl Probe {
     pub const ALL: [Self; 3] = [Self::Live, Self::Ready, Self::Startup];
@@ -40,76 +46,62 @@ impl Probe {
         }
     }
 
-    pub(super) async fn assess(self, node: &Node, limit: Duration) -> Verdict {
-        let Some(etcd) = node.vitals.etcd() else {
-            let waiting = format!("the init waits: {}", node.vitals.plan.borrow().1);
-            return if matches!(self, Self::Ready) { Err(waiting) } else { Ok(waiting) };
+    pub(super) async fn assess(self, context: &Context, limit: Duration) -> Verdict {
+        let Some(etcd) = context.status.etcd() else {
+            let waiting = format!("the init waits: {}", context.status.reason());
+            return if self == Self::Ready { Err(waiting) } else { Ok(Some(waiting)) };
         };
-        let version = timeout(limit, async {
-            if !(matches!(self, Self::Ready) && etcd.has_version.get()) {
-                etcd.has_version.set(etcd.on_peer_port(async |port| port.has_cluster_version().await).await?);
-            }
-            Ok(etcd.has_version.get())
-        });
-        let serves = async {
-            match self {
-                Self::Ready => timeout(limit, serves(node, &etcd)).await.unwrap_or(Err(NO_QUORUM.to_owned())),
-                _ => Ok(String::new()),
-            }
-        };
-        let (version, serves) = tokio::join!(version, serves);
-        let version = version.unwrap_or(Err(Failure::Timeout));
-        match (self, &version) {
-            _ if (version.is_err() || serves.is_err()) && etcd.is_frozen() => {
-                Err("etcd is stopped by a signal".to_owned())
-            }
-            // An etcd that is stopping still answers what it was asked before.
-            (Self::Ready, _) if !node.vitals.runs(&etcd) => Err("etcd is stopping".to_owned()),
-            (Self::Live, Err(_)) if !etcd.has_loaded() => Ok(LOADING.to_owned()),
-            (_, Err(failure)) if !etcd.has_loaded() && !failure.to_string().contains("TLS") => Err(LOADING.to_owned()),
-            (_, Err(failure)) => Err(format!("etcd does not respond on its peer port: {failure}")),
-            (Self::Ready, Ok(has_version)) => {
-                let note = serves?;
-                has_version.then_some(note).ok_or("the cluster's version is not decided yet".to_owned())
-            }
-            (_, Ok(_)) => Ok(String::new()),
+        if self == Self::Ready {
+            return assess_readiness(context, &etcd, limit).await;
+        }
+        match within(limit, etcd.ask_for_cluster_version()).await {
+            Ok(_) => Ok(None),
+            Err(_) if etcd.is_stopped_by_signal() => Err(STOPPED.to_owned()),
+            Err(_) if self == Self::Live && !etcd.has_loaded() => Ok(Some(LOADING.to_owned())),
+            Err(error) => Err(explain_peer_port(&etcd, &error)),
         }
     }
 }
 
-const LOADING: &str = "etcd is loading its data";
-/// Until etcd has had a quorum once, its client port accepts a call and holds it.
-const NO_QUORUM: &str = "no quorum: a read got no answer in time";
-
-async fn serves(node: &Node, etcd: &Etcd) -> Verdict {
-    if node.volume.is_founding() {
-        return Err("the cluster is being founded".to_owned());
+async fn assess_readiness(context: &Context, etcd: &Rc<RunningEtcd>, limit: Duration) -> Verdict {
+    let has_version =
+        async { if etcd.has_cluster_version() { Ok(true) } else { etcd.ask_for_cluster_version().await } };
+    let (has_version, serves) = tokio::join!(within(limit, has_version), serves(context, etcd, limit));
+    if (has_version.is_err() || serves.is_err()) && etcd.is_stopped_by_signal() {
+        return Err(STOPPED.to_owned());
     }
-    let ask = async |api: &Api| {
-        let (asked_for_login, alarms) = tokio::join!(api.read_through_quorum(), alarms(etcd, api));
-        // Authentication may have been turned off again.
-        etcd.hides_alarms.set(asked_for_login? && etcd.hides_alarms.get());
-        alarms
-    };
-    match etcd.call(ask).await {
-        Ok(alarms) if alarms.contains(&AlarmKind::Corrupt) => Err("a CORRUPT alarm is raised".to_owned()),
-        // Clients must reach it to free space.
-        Ok(alarms) if alarms.contains(&AlarmKind::NoSpace) => Ok("a NOSPACE alarm stops writes".to_owned()),
-        Ok(_) => Ok(String::new()),
-        Err(Failure::Timeout) => Err(NO_QUORUM.to_owned()),
-        Err(failure) if failure.says("learner") => Err("this member is a learner".to_owned()),
-        Err(failure) if failure.says("leader") => Err(format!("no quorum: {failure}")),
-        Err(failure) => Err(format!("etcd does not serve: {failure}")),
+    // An etcd that is stopping still answers what it was asked before.
+    if !context.status.still_runs(etcd) {
+        return Err("etcd is stopping".to_owned());
+    }
+    let has_version = has_version.map_err(|error| explain_peer_port(etcd, &error))?;
+    let note = serves?;
+    if has_version { Ok(note) } else { Err("the cluster's version is not decided yet".to_owned()) }
+}
+
+/// An etcd that has never answered is taken to be loading, unless the cause is one that loading does not explain.
+fn explain_peer_port(etcd: &RunningEtcd, error: &EtcdError) -> String {
+    if etcd.has_loaded() || matches!(error, EtcdError::Net(NetError::Tls(_))) {
+        format!("etcd does not respond on its peer port: {error}")
+    } else {
+        LOADING.to_owned()
     }
 }
 
-async fn alarms(etcd: &Etcd, api: &Api) -> Result<Vec<AlarmKind>, Failure> {
-    if !etcd.hides_alarms.get()
-        && let Some(alarms) = api.alarms_if_public().await?
-    {
-        return Ok(alarms.iter().map(|alarm| alarm.kind).collect());
+async fn serves(context: &Context, etcd: &RunningEtcd, limit: Duration) -> Verdict {
+    if context.volume.journal().is_ok_and(|journal| journal.founding_phase() != FoundingPhase::Over) {
+        return Err("the cluster is being founded".to_owned());
     }
-    etcd.hides_alarms.set(true);
-    // Where `/health` is out of reach, the read still stands.
-    Ok(Vec::from_iter(etcd.names_corruption().await.unwrap_or(false).then_some(AlarmKind::Corrupt)))
+    match within(limit, etcd.alarms_through_quorum()).await {
+        Ok(alarms) if alarms.contains(&AlarmKind::Corrupt) => Err("a CORRUPT alarm is raised".to_owned()),
+        // Clients must reach it to free space.
+        Ok(alarms) if alarms.contains(&AlarmKind::NoSpace) => Ok(Some("a NOSPACE alarm stops writes".to_owned())),
+        Ok(_) => Ok(None),
+        Err(EtcdError::Net(NetError::Timeout)) => Err(NO_QUORUM.to_owned()),
+        Err(error) if error.is(Refusal::AskedALearner) => Err("this member is a learner".to_owned()),
+        Err(error) if error.is(Refusal::NoLeader) || error.is(Refusal::LeaderChanged) => {
+            Err(format!("no quorum: {error}"))
+        }
+        Err(error) => Err(format!("etcd does not serve: {error}")),
+    }
 }

@@ -8,8 +8,8 @@ use http::{Method, StatusCode};
 use serde_json::json;
 
 use super::conditions::{Condition, TYPE};
-use crate::kubernetes::Kubernetes;
-use crate::settings::upkeep::{ApiServer, Objects};
+use crate::config::upkeep::{ApiServer, Objects};
+use crate::net::kubernetes::Kubernetes;
 
 /// What must be on the object for a condition to replace it.
 #[derive(Clone, Copy)]
@@ -55,7 +55,8 @@ pub async fn publish(
         (_, None) => false,
         (Policy::IfTrue, Some(stored)) => stored.status == "True",
         (Policy::IfOursOrStale { cluster_id, stale_after }, Some(stored)) => {
-            let is_stale = beat.is_none_or(|at| crate::clock::now() - at.timestamp() > stale_after.as_secs() as i64);
+            let is_stale =
+                beat.is_none_or(|at| crate::util::clock::now() - at.timestamp() > stale_after.as_secs() as i64);
             stored.reason != condition.reason
                 && (is_stale || stored.message.contains(&format!("cluster {cluster_id:x}")))
         }

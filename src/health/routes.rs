@@ -8,8 +8,8 @@ use hyper::body::Incoming;
 use serde_json::json;
 
 use super::{Health, Probe, control, metrics};
-use crate::cluster::Listeners;
-use crate::logging::Repeats;
+use crate::net::Listeners;
+use crate::util::log_throttle::LogThrottle;
 
 /// Longer than an ordinary election, so that one fails no probe.
 const DEFAULT_LIMIT: Duration = Duration::from_secs(2);
@@ -19,10 +19,10 @@ const BIND_RETRY: Duration = Duration::from_millis(500);
 
 /// A port or a name that is taken, as by an init that is still stopping, is tried until it is free.
 pub(super) async fn listen(health: Rc<Health>) {
-    let node = health.node.clone();
+    let context = health.context.clone();
     let handler = async move |request| respond(&health, request).await;
-    let (mut listeners, mut log) = (Listeners::default(), Repeats::default());
-    let (mut names, mut url) = (control::names(&node), node.settings.own.upkeep.http.clone());
+    let (mut listeners, mut log) = (Listeners::default(), LogThrottle::default());
+    let (mut names, mut url) = (control::names(&context), context.settings.init.upkeep.http.clone());
     loop {
         names.retain(|name| control::bind(name).map(|socket| listeners.add_socket(socket, handler.clone())).is_err());
         url.take_if(|url| {
@@ -44,13 +44,16 @@ async fn respond(health: &Rc<Health>, request: Request<Incoming>) -> Response<St
         return reply(StatusCode::METHOD_NOT_ALLOWED, TEXT, "use GET".to_owned());
     }
     match (path, Probe::ALL.into_iter().find(|probe| probe.route() == path)) {
-        (_, Some(probe)) => match probe.assess(&health.node, limit).await {
-            Ok(note) if note.is_empty() => reply(StatusCode::OK, TEXT, "ok".to_owned()),
-            Ok(note) => reply(StatusCode::OK, TEXT, format!("ok: {note}")),
+        (_, Some(probe)) => match probe.assess(&health.context, limit).await {
+            Ok(None) => reply(StatusCode::OK, TEXT, "ok".to_owned()),
+            Ok(Some(note)) => reply(StatusCode::OK, TEXT, format!("ok: {note}")),
             Err(cause) => reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, format!("not {}: {cause}", probe.adjective())),
         },
         ("/status", _) => reply(StatusCode::OK, "application/json", status(health, limit).await),
-        ("/metrics", _) => reply(StatusCode::OK, "text/plain; version=0.0.4", metrics::render(health).await),
+        ("/metrics", _) => match metrics::render(health).await {
+            Ok(text) => reply(StatusCode::OK, prometheus::TEXT_FORMAT, text.trim_end().to_owned()),
+            Err(error) => reply(StatusCode::INTERNAL_SERVER_ERROR, TEXT, error.to_string()),
+        },
         _ => reply(StatusCode::NOT_FOUND, TEXT, "try /livez, /readyz, /startupz, /status or /metrics".to_owned()),
     }
 }
@@ -66,17 +69,18 @@ fn reply(status: StatusCode, kind: &'static str, body: String) -> Response<Strin
 
 /// Its fields are a promise to users. It asks no peer.
 async fn status(health: &Health, limit: Duration) -> String {
-    let node = &health.node;
-    let (live, ready) = tokio::join!(Probe::Live.assess(node, limit), Probe::Ready.assess(node, limit));
-    let (mode, reason) = node.vitals.plan.borrow().clone();
+    let context = &health.context;
+    let (live, ready) = tokio::join!(Probe::Live.assess(context, limit), Probe::Ready.assess(context, limit));
+    let reason = context.status.reason();
     let status = json!({
-        "name": node.settings.name,
-        "mode": mode.name(),
-        "reason": reason,
+        "name": context.settings.name,
+        "mode": context.status.mode().name(),
+        "reason": reason.to_string(),
+        "code": reason.code(),
         "live": live.is_ok(),
         "ready": ready.is_ok(),
         "problem": ready.err(),
-        "paused": node.is_paused(),
+        "paused": context.pause().is_on(),
         "conditions": *health.conditions.borrow(),
     });
     format!("{status:#}")

@@ -10,14 +10,14 @@ use std::time::{Duration, Instant};
 use tracing::warn;
 
 use super::Probe;
-use crate::node::Node;
-use crate::pace::Pace;
+use crate::context::Context;
+use crate::util::backoff::Backoff;
 
-const PROBE_LIMIT: Duration = Duration::from_secs(2);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 /// Asked for again and again, so that a wait on purpose never times out and a hung init does.
 const EXTENSION: Duration = Duration::from_secs(60);
 /// How often `STATUS=` follows the member once it has been ready.
-const STATUS_LOOK: Duration = Duration::from_secs(10);
+const STATUS_POLL_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Notifier {
     socket: UnixDatagram,
@@ -55,20 +55,21 @@ impl Notifier {
         self.send("STOPPING=1\nSTATUS=Stopping");
     }
 
-    pub(super) async fn report(&self, node: &Node) {
-        tokio::join!(self.report_readiness(node), self.feed_watchdog(node));
+    pub(super) async fn report(&self, context: &Context) {
+        tokio::join!(self.report_readiness(context), self.feed_watchdog(context));
     }
 
-    async fn report_readiness(&self, node: &Node) {
-        let (mut pace, mut said, mut extended) = (Pace::default(), String::new(), None::<Instant>);
+    async fn report_readiness(&self, context: &Context) {
+        let (mut backoff, mut said, mut extended) = (Backoff::default(), String::new(), None::<Instant>);
         let mut was_ready = false;
         loop {
-            let verdict = Probe::Ready.assess(node, PROBE_LIMIT).await;
+            let verdict = Probe::Ready.assess(context, PROBE_TIMEOUT).await;
             if self.is_stopping.get() {
                 return;
             }
             let status = match &verdict {
-                Ok(note) => format!("Ready{}{note}", if note.is_empty() { "" } else { ", but " }),
+                Ok(None) => "Ready".to_owned(),
+                Ok(Some(note)) => format!("Ready, but {note}"),
                 Err(cause) => format!("Not ready: {cause}"),
             };
             // A reason can quote a peer, and a line of its own would be a command.
@@ -83,18 +84,22 @@ impl Notifier {
                 self.send(&status);
             }
             if status != said {
-                pace.reset();
+                backoff.reset();
             }
             said = status;
-            if was_ready && verdict.is_ok() { tokio::time::sleep(STATUS_LOOK).await } else { pace.pause().await }
+            if was_ready && verdict.is_ok() {
+                tokio::time::sleep(STATUS_POLL_INTERVAL).await
+            } else {
+                backoff.wait().await
+            }
         }
     }
 
     /// It follows liveness, so lost quorum never gets a member restarted.
-    async fn feed_watchdog(&self, node: &Node) {
+    async fn feed_watchdog(&self, context: &Context) {
         let Some(period) = self.watchdog.map(|limit| limit / 3) else { return };
         loop {
-            if Probe::Live.assess(node, period.min(PROBE_LIMIT)).await.is_ok() {
+            if Probe::Live.assess(context, period.min(PROBE_TIMEOUT)).await.is_ok() {
                 self.send("WATCHDOG=1");
             }
             tokio::time::sleep(period).await;

@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char, c_int};
 
 use nix::libc;
 
-use crate::small_file::read_text;
+use crate::util::small_file::read_text;
 
 unsafe extern "C" {
     fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;

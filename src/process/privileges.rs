@@ -7,7 +7,7 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 use nix::unistd::{Gid, Group, Uid, User, geteuid, setgid, setgroups, setuid};
 
-use crate::settings::{Own, Report};
+use crate::config::{InitSettings, Report};
 
 const DEFAULT_USER: &str = "etcd";
 
@@ -19,20 +19,20 @@ pub struct Daemon {
 
 impl Daemon {
     /// `None` when the process is not root, or has no other user to become.
-    pub fn find(own: &Own, report: &mut Report) -> Option<Self> {
+    pub fn find(init: &InitSettings, report: &mut Report) -> Option<Self> {
         if !geteuid().is_root() {
             return None;
         }
-        let name = own.daemon_user.as_deref().unwrap_or(DEFAULT_USER);
+        let name = init.daemon_user.as_deref().unwrap_or(DEFAULT_USER);
         let user = match name.parse() {
             Ok(uid) => Some((Uid::from_raw(uid), Gid::from_raw(uid))),
             Err(_) => User::from_name(name).ok().flatten().map(|user| (user.uid, user.gid)),
         };
-        if user.is_none() && own.daemon_user.is_some() {
+        if user.is_none() && init.daemon_user.is_some() {
             report.error(format!("ETCD_DAEMON_USER={name:?}"), "no such user; create it, or give a numeric UID");
         }
         let (uid, mut gid) = user.filter(|(uid, _)| !uid.is_root())?;
-        if let Some(name) = &own.daemon_group {
+        if let Some(name) = &init.daemon_group {
             match name.parse().map(Gid::from_raw).ok().or_else(|| Some(Group::from_name(name).ok()??.gid)) {
                 Some(found) => gid = found,
                 None => report

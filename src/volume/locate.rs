@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::Volume;
-use crate::decide::Contents;
-use crate::settings::{Report, Settings};
+use crate::config::{Report, Settings};
+use crate::protocol::Contents;
 
 /// Points `settings` at the one directory that is in use. Changes nothing on disk.
 pub fn locate(settings: &mut Settings, report: &mut Report) {
@@ -21,7 +21,7 @@ pub fn locate(settings: &mut Settings, report: &mut Report) {
     let mut others: Vec<_> = settings.other_data_dirs.iter().filter_map(|path| real(path)).collect();
     others.sort();
     others.dedup();
-    others.retain(|path| Some(path) != real(&set.data_dir).as_ref());
+    others.retain(|path| Some(path) != real(&set.data_dir.path).as_ref());
     let is_used = is_used.unwrap_or(false);
     others.retain(|path| {
         is_in_use(&Volume::at(path.clone())).unwrap_or_else(|error| {
@@ -40,7 +40,7 @@ pub fn locate(settings: &mut Settings, report: &mut Report) {
             settings.use_data_dir(only);
         }
         _ => {
-            let places = others.iter().chain(is_used.then_some(&set.data_dir));
+            let places = others.iter().chain(is_used.then_some(&set.data_dir.path));
             let places: Vec<_> = places.map(|path| path.display().to_string()).collect();
             let places = places.join(" and in ");
             report.error(subject, format!("there is data in {places}; move away what is not this member's"));
@@ -49,5 +49,7 @@ pub fn locate(settings: &mut Settings, report: &mut Report) {
 }
 
 fn is_in_use(volume: &Volume) -> Result<bool> {
-    Ok(volume.has_data()? || !matches!(volume.contents()?, Contents::Empty) || !volume.set_aside_copies()?.is_empty())
+    Ok(volume.data_dir.has_wal()?
+        || !matches!(volume.contents()?, Contents::Empty)
+        || !volume.set_aside_copies()?.is_empty())
 }

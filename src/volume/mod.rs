@@ -1,47 +1,38 @@
-//! What is on disk: etcd's data, and the init's own directory beside it.
+//! A member's volume: etcd's data directory, and the init's own files inside it.
 
-pub mod access;
-mod bolt;
-mod damage;
-mod db;
-pub mod durable;
+mod damage_note;
 mod journal;
+mod known_binary;
 mod locate;
 #[cfg(test)]
 mod properties;
 mod removal_note;
 mod reset;
 mod set_aside;
+pub mod socket_dir;
 mod staging;
+mod state_file;
 mod upgrade;
-mod wal;
 
 use std::fs::{self, File, Permissions, TryLockError};
-use std::io::ErrorKind;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
-pub use bolt::has_magic;
-pub use damage::Repairs;
-pub use db::{Db, LINEAGE_KEY, Lineage, StoredMember, is_damage};
-pub use journal::Journal;
-pub use locate::locate;
-pub use reset::{ResetRequest, ResetSource};
+pub use self::locate::locate;
+pub use self::set_aside::SetAside;
+use crate::config::Settings;
+use crate::etcd::{DataDir, WAL_RESERVE_BYTES};
+use crate::protocol::Contents;
+use crate::util::files::{self, free_bytes};
+use crate::util::{durable, file_error};
 
-pub use wal::Scan;
-
-use crate::decide::{Contents, Data, Identity};
-use crate::settings::Settings;
-
-/// etcd preallocates two WAL files of this size.
-const WAL_FILE_BYTES: u64 = 64_000_000;
+const PAUSED_FILE: &str = "paused";
 
 #[derive(Clone, Debug)]
 pub struct Volume {
-    pub data_dir: PathBuf,
-    separate_wal: Option<PathBuf>,
+    pub data_dir: DataDir,
 }
 
 /// Held for as long as an init works on the volume.
@@ -50,178 +41,103 @@ pub struct Claim(#[expect(dead_code, reason = "closing it frees the lock")] File
 impl Volume {
     pub fn new(settings: &Settings) -> Self {
         let absolute = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone());
-        let data_dir = absolute(&settings.data_dir);
-        let separate_wal = settings.wal_dir.as_ref().map(absolute).filter(|wal| *wal != data_dir.join("member/wal"));
-        Self { data_dir, separate_wal }
+        let mut data_dir = DataDir::at(absolute(&settings.data_dir));
+        data_dir.separate_wal = settings.wal_dir.as_ref().map(absolute).filter(|wal| *wal != data_dir.usual_wal_dir());
+        Self { data_dir }
     }
 
     /// A data directory that is not this member's own.
-    pub fn at(data_dir: PathBuf) -> Self {
-        Self { data_dir, separate_wal: None }
+    pub fn at(path: PathBuf) -> Self {
+        Self { data_dir: DataDir::at(path) }
     }
 
+    /// Holds the init's own files.
     pub fn state_dir(&self) -> PathBuf {
-        self.data_dir.join("etcd-init")
-    }
-
-    fn member_dir(&self) -> PathBuf {
-        self.data_dir.join("member")
-    }
-
-    pub fn wal_dir(&self) -> PathBuf {
-        self.separate_wal.clone().unwrap_or_else(|| self.member_dir().join("wal"))
-    }
-
-    pub fn separate_wal(&self) -> Option<&Path> {
-        self.separate_wal.as_deref()
-    }
-
-    fn snap_dir(&self) -> PathBuf {
-        self.member_dir().join("snap")
-    }
-
-    pub fn db_path(&self) -> PathBuf {
-        self.snap_dir().join("db")
+        self.data_dir.path.join("etcd-init")
     }
 
     /// Fails on anything that would make data look like none. Changes nothing.
     pub fn check(&self) -> Result<()> {
-        access::check_usable(&self.data_dir)?;
-        let usual = self.member_dir().join("wal");
-        if self.newest_wal()?.is_none() && newest(&usual, "wal")?.is_some() {
-            let (set, usual) = (self.wal_dir(), usual.display());
+        file_error::check_usable(&self.data_dir.path)?;
+        if !self.data_dir.has_wal()? && DataDir::at(self.data_dir.path.clone()).has_wal()? {
             bail!(
-                "ETCD_WAL_DIR={set:?} holds no WAL, but {usual} does. Move that directory there, or unset the variable"
+                "ETCD_WAL_DIR={:?} holds no WAL, but {} does. Move that directory there, or unset the variable",
+                self.data_dir.wal_dir(),
+                self.data_dir.usual_wal_dir().display()
             );
         }
         Ok(())
     }
 
     pub fn create(&self) -> Result<()> {
-        durable::create_dir(&self.data_dir).map_err(|error| access::explain(&self.data_dir, &error))?;
+        let path = &self.data_dir.path;
+        durable::create_dir(path).map_err(|error| file_error::explain(path, &error))?;
         // etcd asks for 0700, but runs on a mount point that belongs to someone else.
-        if self.data_dir.metadata().is_ok_and(|found| found.mode() & 0o077 != 0)
-            && let Err(error) = fs::set_permissions(&self.data_dir, Permissions::from_mode(0o700))
+        if path.metadata().is_ok_and(|found| found.mode() & 0o077 != 0)
+            && let Err(error) = fs::set_permissions(path, Permissions::from_mode(0o700))
         {
-            tracing::warn!("cannot make {} private: {error}", self.data_dir.display());
+            tracing::warn!("cannot make {} private: {error}", path.display());
         }
         Ok(())
     }
 
     /// `None` while another init has it.
     pub fn claim(&self) -> Result<Option<Claim>> {
-        let directory = File::open(&self.data_dir).map_err(|error| access::explain(&self.data_dir, &error))?;
-        // NFS cannot lock a directory. etcd's own lock still guards the data there.
-        Ok((!matches!(directory.try_lock(), Err(TryLockError::WouldBlock))).then_some(Claim(directory)))
+        let path = &self.data_dir.path;
+        let directory = File::open(path).map_err(|error| file_error::explain(path, &error))?;
+        match directory.try_lock() {
+            Err(TryLockError::WouldBlock) => Ok(None),
+            // NFS cannot lock a directory. etcd's own lock still guards the data there.
+            Ok(()) | Err(TryLockError::Error(_)) => Ok(Some(Claim(directory))),
+        }
     }
 
     pub fn is_claimed(&self) -> bool {
-        is_locked(&self.data_dir)
+        files::is_locked(&self.data_dir.path)
     }
 
-    pub fn is_open_in_etcd(&self) -> bool {
-        is_locked(&self.db_path())
-    }
-
-    fn newest_wal(&self) -> Result<Option<PathBuf>> {
-        newest(&self.wal_dir(), "wal")
-    }
-
-    pub fn has_data(&self) -> Result<bool> {
-        Ok(self.newest_wal()?.is_some())
-    }
-
-    pub fn identity(&self) -> Option<Identity> {
-        wal::identity(&self.newest_wal().ok()??)
-    }
-
+    /// With any damage that was noted.
     pub fn contents(&self) -> Result<Contents> {
-        let db = Db::open(&self.db_path());
-        if let Some(wal) = self.newest_wal()? {
-            let (identity, db) = (wal::identity(&wal), db.ok());
-            let removed = db.as_ref().zip(identity).is_some_and(|(db, identity)| db.has_removed(identity.member_id));
-            let ids = identity.into_iter().flat_map(|identity| [identity.cluster_id, identity.member_id]);
-            return Ok(Contents::Data(Data {
-                identity,
-                removed,
-                ids: ids.chain(db.iter().flat_map(Db::member_ids)).collect(),
-                members: db.map(|db| db.members()).unwrap_or_default(),
-                damage: self.noted_damage(),
-            }));
+        let mut contents = self.data_dir.contents()?;
+        if let Contents::Data(data) = &mut contents {
+            data.damage = self.noted_damage();
         }
-        let snap_files = list(&self.snap_dir())?;
-        let is_blank = |path: &PathBuf| {
-            path.metadata().is_ok_and(|found| found.len() == 0)
-                || Db::open(path).and_then(|db| db.is_blank()).unwrap_or(false)
-        };
-        let has_stray_wal = !list(&self.member_dir().join("wal"))?.is_empty();
-        Ok(if snap_files.iter().all(is_blank) && !has_stray_wal { Contents::Empty } else { Contents::DbWithoutWal })
+        Ok(contents)
     }
 
     /// Removes what a start left that failed before its WAL was in place: a blank db, or staged files.
     pub fn remove_leftovers(&self) -> Result<()> {
-        match self.contents()? {
-            Contents::Empty => {
-                drop(self.staging()?);
-                durable::remove(&self.member_dir()).map_err(|error| access::explain(&self.member_dir(), &error))
-            }
-            _ => bail!("{} is no longer empty", self.data_dir.display()),
+        if !matches!(self.contents()?, Contents::Empty) {
+            bail!("{} is no longer empty", self.data_dir.path.display());
         }
+        drop(self.staging()?);
+        let member_dir = self.data_dir.member_dir();
+        durable::remove(&member_dir).map_err(|error| file_error::explain(&member_dir, &error))
     }
 
-    /// Bytes that are missing for a second copy of the data.
-    pub fn space_missing(&self) -> u64 {
-        let wal = if self.separate_wal.is_none() { 2 * WAL_FILE_BYTES } else { 0 };
-        let needed = wal + self.db_path().metadata().map_or(0, |db| db.len());
-        self.room_missing_for(needed)
+    pub fn bytes_missing_for_second_copy(&self) -> u64 {
+        let wal_bytes = if self.data_dir.separate_wal.is_none() { WAL_RESERVE_BYTES } else { 0 };
+        let db_bytes = self.data_dir.db_path().metadata().map_or(0, |db| db.len());
+        self.bytes_missing_for(wal_bytes + db_bytes)
     }
 
-    pub fn room_missing_for(&self, bytes: u64) -> u64 {
-        bytes.saturating_sub(free_bytes(&self.data_dir))
+    pub fn bytes_missing_for(&self, bytes: u64) -> u64 {
+        bytes.saturating_sub(free_bytes(&self.data_dir.path))
     }
 
     pub fn is_full(&self) -> bool {
-        free_bytes(&self.data_dir).min(free_bytes(&self.wal_dir())) < 2 * WAL_FILE_BYTES
+        free_bytes(&self.data_dir.path).min(free_bytes(&self.data_dir.wal_dir())) < WAL_RESERVE_BYTES
     }
 
-    /// Both parts change when etcd takes a raft snapshot from its leader, and only then.
-    pub fn raft_snapshot_mark(&self) -> (Option<PathBuf>, Option<u64>) {
-        let snapshot = newest(&self.snap_dir(), "snap").ok().flatten();
-        let is_applied = |snapshot: &PathBuf| {
-            let index =
-                snapshot.file_stem().and_then(|stem| stem.to_str()?.split_once('-')).map_or("", |(_, index)| index);
-            !snapshot.with_file_name(format!("{index}.snap.db")).exists()
-        };
-        (snapshot.filter(is_applied), self.db_path().metadata().ok().map(|db| db.ino()))
+    pub fn has_pause_file(&self) -> bool {
+        self.state_file(PAUSED_FILE).exists()
     }
-}
 
-fn free_bytes(path: &Path) -> u64 {
-    nix::sys::statvfs::statvfs(path)
-        .map_or(u64::MAX, |disk| disk.blocks_available().saturating_mul(disk.fragment_size()))
-}
+    pub fn pause(&self) -> Result<()> {
+        self.write_state(PAUSED_FILE, serde_json::Map::new())
+    }
 
-fn is_locked(path: &Path) -> bool {
-    File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
-}
-
-fn newest(directory: &Path, extension: &str) -> Result<Option<PathBuf>> {
-    Ok(with_extension(directory, extension)?.pop())
-}
-
-/// Sorted, which for etcd's files is oldest first.
-fn with_extension(directory: &Path, extension: &str) -> Result<Vec<PathBuf>> {
-    let mut paths = list(directory)?;
-    paths.retain(|path| path.extension().is_some_and(|found| found == extension));
-    paths.sort();
-    Ok(paths)
-}
-
-/// A missing directory is empty. An unreadable one never is.
-pub fn list(directory: &Path) -> Result<Vec<PathBuf>> {
-    let paths = fs::read_dir(directory).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    match paths {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        listed => listed.map_err(|error| access::explain(directory, &error)),
+    pub fn resume(&self) -> Result<()> {
+        self.remove_state(PAUSED_FILE)
     }
 }

@@ -3,12 +3,13 @@
 
 use std::path::PathBuf;
 
-use super::{Volume, durable};
-use crate::decide::Identity;
+use super::Volume;
+use crate::protocol::Identity;
+use crate::util::durable;
 
 impl Volume {
     fn removal_note(&self) -> PathBuf {
-        self.data_dir.with_file_name("member_removal.log")
+        self.data_dir.path.with_file_name("member_removal.log")
     }
 
     pub fn note_removal(&self, Identity { cluster_id, member_id }: Identity) {

@@ -5,7 +5,9 @@ use std::{fs, io};
 
 use anyhow::Result;
 
-use super::{Volume, access, durable};
+use super::Volume;
+use crate::etcd::DataDir;
+use crate::util::{durable, file_error, files};
 
 #[derive(Debug)]
 pub struct SetAside {
@@ -29,7 +31,7 @@ impl SetAside {
     }
 
     pub fn as_volume(&self) -> Volume {
-        Volume { data_dir: self.path.clone(), separate_wal: self.separate_wal() }
+        Volume { data_dir: DataDir { path: self.path.clone(), separate_wal: self.separate_wal() } }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -38,7 +40,9 @@ impl SetAside {
 
     pub fn delete(&self) -> Result<()> {
         let paths = self.separate_wal().into_iter().chain([self.path.clone()]);
-        paths.into_iter().try_for_each(|path| durable::remove(&path).map_err(|error| access::explain(&path, &error)))
+        paths
+            .into_iter()
+            .try_for_each(|path| durable::remove(&path).map_err(|error| file_error::explain(&path, &error)))
     }
 }
 
@@ -49,13 +53,13 @@ impl Volume {
 
     /// Oldest first.
     pub fn set_aside_copies(&self) -> Result<Vec<SetAside>> {
-        let mut copies: Vec<_> = super::list(&self.set_aside_dir())?.into_iter().filter_map(SetAside::at).collect();
+        let mut copies: Vec<_> = files::list(&self.set_aside_dir())?.into_iter().filter_map(SetAside::at).collect();
         copies.sort_by_key(|copy| copy.number);
         Ok(copies)
     }
 
     pub fn set_aside(&self) -> Result<PathBuf> {
-        let cluster_id = self.identity().map(|identity| identity.cluster_id);
+        let cluster_id = self.data_dir.identity().map(|identity| identity.cluster_id);
         let cluster = cluster_id.map_or("unknown".to_owned(), |id| format!("{id:x}"));
         let was_cut_short = |copy: &SetAside| {
             let wal_fits = cluster_id.is_none()
@@ -66,7 +70,7 @@ impl Volume {
             Some(last) if was_cut_short(&last) => last.path,
             last => self.set_aside_dir().join(format!("{}-{cluster}", last.map_or(1, |last| last.number + 1))),
         };
-        self.move_into(&target).map_err(|error| access::explain(&target, &error))?;
+        self.move_into(&target).map_err(|error| file_error::explain(&target, &error))?;
         Ok(target)
     }
 
@@ -74,8 +78,11 @@ impl Volume {
         durable::create_dir(&self.set_aside_dir())?;
         durable::create_dir(target)?;
         // The WAL goes first: a db without one is never started.
-        if let Some(wal) =
-            self.separate_wal.as_ref().filter(|wal| has_files(wal) && !wal.starts_with(self.member_dir()))
+        if let Some(wal) = self
+            .data_dir
+            .separate_wal
+            .as_ref()
+            .filter(|wal| has_files(wal) && !wal.starts_with(self.data_dir.member_dir()))
         {
             let name = target.file_name().unwrap_or_default().to_string_lossy();
             let beside = durable::with_suffix(wal, &format!(".set-aside-{name}"));
@@ -83,17 +90,11 @@ impl Volume {
             std::os::unix::fs::symlink(&beside, target.join("wal"))?;
             durable::rename(wal, &beside)?;
         }
-        if self.member_dir().exists() { durable::rename(&self.member_dir(), &target.join("member")) } else { Ok(()) }
-    }
-
-    /// For a caught-up voter of `cluster_id`. The newest copy of that cluster stays, and so do
-    /// all of any other.
-    pub fn prune_set_aside(&self, cluster_id: u64) -> Result<Vec<SetAside>> {
-        let mut copies = self.set_aside_copies()?;
-        copies.retain(|copy| copy.cluster_id == Some(cluster_id));
-        copies.pop();
-        copies.iter().try_for_each(SetAside::delete)?;
-        Ok(copies)
+        if self.data_dir.member_dir().exists() {
+            durable::rename(&self.data_dir.member_dir(), &target.join("member"))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -103,7 +104,7 @@ fn has_files(directory: &Path) -> bool {
 
 fn tree_bytes(path: &Path) -> u64 {
     match fs::symlink_metadata(path) {
-        Ok(found) if found.is_dir() => super::list(path).unwrap_or_default().iter().map(|path| tree_bytes(path)).sum(),
+        Ok(found) if found.is_dir() => files::list(path).unwrap_or_default().iter().map(|path| tree_bytes(path)).sum(),
         Ok(found) => found.len(),
         Err(_) => 0,
     }

@@ -4,7 +4,9 @@ use std::io;
 
 use anyhow::Result;
 
-use super::{Volume, access, durable};
+use super::Volume;
+use crate::etcd::DataDir;
+use crate::util::{durable, file_error};
 
 /// Deleted when dropped, as it is after a failure.
 pub struct Staging<'a> {
@@ -16,18 +18,18 @@ impl Volume {
     /// Drops whatever an earlier attempt left: it never served, and its source still exists.
     pub fn staging(&self) -> Result<Staging<'_>> {
         // A separate WAL is staged beside the real one, since a rename cannot cross disks.
-        let separate_wal = self.separate_wal.as_ref().map(|wal| durable::with_suffix(wal, ".staging"));
-        let staging =
-            Staging { target: self, volume: Volume { data_dir: self.state_dir().join("staging"), separate_wal } };
+        let separate_wal = self.data_dir.separate_wal.as_ref().map(|wal| durable::with_suffix(wal, ".staging"));
+        let data_dir = DataDir { path: self.state_dir().join("staging"), separate_wal };
+        let staging = Staging { target: self, volume: Volume { data_dir } };
         let cleared = durable::create_dir(&self.state_dir()).and_then(|()| staging.clear());
-        cleared.map_err(|error| access::explain(&staging.volume.data_dir, &error))?;
+        cleared.map_err(|error| file_error::explain(&staging.volume.data_dir.path, &error))?;
         Ok(staging)
     }
 }
 
 impl Staging<'_> {
     fn paths(&self) -> impl Iterator<Item = &std::path::PathBuf> {
-        self.volume.separate_wal.iter().chain([&self.volume.data_dir])
+        self.volume.data_dir.separate_wal.iter().chain([&self.volume.data_dir.path])
     }
 
     fn clear(&self) -> io::Result<()> {
@@ -35,14 +37,18 @@ impl Staging<'_> {
     }
 
     pub fn publish(self) -> Result<()> {
-        self.move_into_place().map_err(|error| access::explain(&self.target.member_dir(), &error))
+        self.move_into_place().map_err(|error| file_error::explain(&self.target.data_dir.member_dir(), &error))
     }
 
     /// The WAL goes last: its arrival is what gives the volume data.
     fn move_into_place(&self) -> io::Result<()> {
         self.paths().try_for_each(|path| durable::sync_tree(path))?;
-        durable::rename(&self.volume.member_dir(), &self.target.member_dir())?;
-        self.volume.separate_wal.iter().try_for_each(|wal| durable::rename(wal, &self.target.wal_dir()))
+        durable::rename(&self.volume.data_dir.member_dir(), &self.target.data_dir.member_dir())?;
+        self.volume
+            .data_dir
+            .separate_wal
+            .iter()
+            .try_for_each(|wal| durable::rename(wal, &self.target.data_dir.wal_dir()))
     }
 }
 

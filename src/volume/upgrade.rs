@@ -6,7 +6,9 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::{Volume, access, durable, list};
+use super::Volume;
+use crate::util::files::list;
+use crate::util::{durable, file_error};
 
 impl Volume {
     fn upgrade_dir(&self) -> PathBuf {
@@ -19,15 +21,15 @@ impl Volume {
 
     /// Replaces the copy from the change before. `minor` is the version that wrote the db.
     pub fn keep_copy_of_db(&self, minor: u16) -> Result<PathBuf> {
-        let missing = self.space_missing().div_ceil(1 << 20);
+        let missing = self.bytes_missing_for_second_copy().div_ceil(1 << 20);
         ensure!(missing == 0, "the volume needs {missing} MiB more for one");
         let (older, path) = (self.upgrade_copies()?, self.upgrade_dir().join(format!("etcd-3.{minor}.db")));
-        let copy = |copy: &mut File| io::copy(&mut File::open(self.db_path())?, copy).map(drop);
+        let copy = |copy: &mut File| io::copy(&mut File::open(self.data_dir.db_path())?, copy).map(drop);
         (durable::create_dir(&self.state_dir()))
             .and_then(|()| durable::create_dir(&self.upgrade_dir()))
             .and_then(|()| durable::write_with(&path, copy))
             .and_then(|()| older.iter().filter(|older| **older != path).try_for_each(|older| durable::remove(older)))
-            .map_err(|error| access::explain(&path, &error))?;
+            .map_err(|error| file_error::explain(&path, &error))?;
         Ok(path)
     }
 }

@@ -141,8 +141,7 @@ fn its_variables_are_all_known_and_the_users_text_stays_text() {
     let expand = |one: &Value| {
         Some((one["name"].as_str()?.into(), one["value"].as_str()?.replace("$(MY_POD_NAME)", "kv-etcd-0").into()))
     };
-    let (_, report) =
-        etcd_init::settings::Settings::load(&variables.iter().filter_map(expand).collect::<Vec<_>>(), &[]);
+    let (_, report) = etcd_init::config::Settings::load(&variables.iter().filter_map(expand).collect::<Vec<_>>(), &[]);
     // The Secrets are not mounted here, and this is no pod.
     let is_expected = |error: &&String| {
         ["cannot read the file", "needs the API server", "needs credentials"].iter().any(|words| error.contains(words))

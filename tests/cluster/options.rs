@@ -3,9 +3,9 @@
 use std::fs;
 use std::process::Command;
 
-use etcd_init::settings::Version;
-use etcd_init::settings::table::{self, Home};
-use etcd_init::settings::value::Kind;
+use etcd_init::config::Version;
+use etcd_init::config::table::{self, Home};
+use etcd_init::config::value::Kind;
 use serde_json::json;
 
 use crate::support::*;

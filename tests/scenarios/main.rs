@@ -1,8 +1,8 @@
 //! Runs `decide` on each text file here. Above the `---`, one fact a line:
 //!
 //! ```text
-//! me NAME [ROOM...]                     ROOM: backs=NAME snapshot=COPY data=COPY store=unknown|invalid
-//! peer NAME waiting [ROOM...]                 earlier holding recovering reset[=NAME] replaces
+//! me NAME [FACT...]                     FACT: backs=NAME snapshot=COPY data=COPY store=unknown|invalid
+//! peer NAME waiting [FACT...]                 earlier holding recovering reset[=NAME] replaces
 //!                                       COPY: REVISION[,gen=N][,term=N][,log=INDEX][,db=REVISION][,stranger][,suspect]
 //! peer NAME running LIST [cluster=N] [removed-me]
 //! peer NAME silent
@@ -16,7 +16,7 @@
 
 use std::fs;
 
-use etcd_init::decide::*;
+use etcd_init::protocol::*;
 
 fn urls(name: &str) -> Vec<String> {
     vec![format!("http://{name}:2380")]
@@ -30,7 +30,7 @@ fn members(list: &str) -> Vec<Member> {
     let member = |word: &str| {
         let name = word.trim_end_matches(['?', '*']);
         let client_urls = if word.contains('?') { Vec::new() } else { urls(name) };
-        Member { id: id(name), name: name.into(), peer_urls: urls(name), client_urls, learner: word.contains('*') }
+        Member { id: id(name), name: name.into(), peer_urls: urls(name), client_urls, is_learner: word.contains('*') }
     };
     list.split(',').map(member).collect()
 }
@@ -39,11 +39,12 @@ fn option<'a>(words: &[&'a str], key: &str) -> Option<&'a str> {
     words.iter().find_map(|word| if *word == key { Some("") } else { word.strip_prefix(key)?.strip_prefix('=') })
 }
 
-fn copy(label: String, text: &str) -> Offer {
+fn copy(label: String, text: &str) -> SourceStatus {
     let words: Vec<_> = text.split(',').collect();
     let number = |key| option(&words, key).map(|number| number.parse::<u64>().unwrap());
-    let (revision, ids) = (words[0].parse().unwrap(), vec![if words.contains(&"stranger") { 9 } else { 1 }]);
-    Offer::Source(Source {
+    let revision = words[0].parse().unwrap();
+    let ids = vec![if words.contains(&"stranger") { 9 } else { 1 }];
+    SourceStatus::Ready(Source {
         label,
         history: History { generation: number("gen").unwrap_or(0) as u32, revision, ids },
         term: number("term").unwrap_or(2),
@@ -57,41 +58,41 @@ fn copy(label: String, text: &str) -> Offer {
     })
 }
 
-fn room(name: &str, words: &[&str]) -> Room {
+fn report(name: &str, words: &[&str]) -> PeerReport {
     let replaces = option(words, "replaces").map(|_| 1);
-    Room {
+    PeerReport {
         name: name.into(),
         peer_urls: urls(name),
         nonce: name.into(),
-        empty: option(words, "holding").is_none(),
-        backing: option(words, "backs").map(Into::into),
+        is_empty: option(words, "holding").is_none(),
+        endorses: option(words, "backs").map(Into::into),
         earlier_cluster: option(words, "earlier").map(|_| "data is set aside".into()),
-        recovery: match (option(words, "snapshot"), option(words, "store")) {
+        snapshot: match (option(words, "snapshot"), option(words, "store")) {
             (Some(text), _) => copy(format!("db-of-{name}"), text),
-            (_, Some("unknown")) => Offer::Unknown("the store cannot be read".into()),
-            (_, Some(_)) => Offer::Invalid("no snapshot verifies".into()),
-            _ => Offer::Nothing,
+            (_, Some("unknown")) => SourceStatus::Unknown("the store cannot be read".into()),
+            (_, Some(_)) => SourceStatus::Invalid("no snapshot verifies".into()),
+            _ => SourceStatus::Nothing,
         },
-        recovering: ["recovering", "reset", "snapshot", "store"].iter().any(|key| option(words, key).is_some()),
-        own_data: match option(words, "data") {
-            Some("unknown") => Offer::Unknown("data that is set aside cannot be read".into()),
-            text => text.map_or(Offer::Nothing, |text| copy(format!("the data of {name}"), text)),
+        wants_recovery: ["recovering", "reset", "snapshot", "store"].iter().any(|key| option(words, key).is_some()),
+        set_aside: match option(words, "data") {
+            Some("unknown") => SourceStatus::Unknown("data that is set aside cannot be read".into()),
+            text => text.map_or(SourceStatus::Nothing, |text| copy(format!("the data of {name}"), text)),
         },
-        reset: option(words, "reset").map(|name| Reset {
+        reset: option(words, "reset").map(|name| ResetNotice {
             without: vec![name.into()],
             chosen: None,
             replaces,
             is_agreed: false,
         }),
-        ..Room::default()
+        ..PeerReport::default()
     }
 }
 
 fn observe(facts: &str) -> Observation {
     let mut seen = Observation {
-        me: Room::default(),
+        me: PeerReport::default(),
         policy: Policy::default(),
-        volume: Volume { contents: Contents::Empty, rejoining: false, space_missing: 0, is_full: false },
+        volume: VolumeState::default(),
         exit: None,
         own_address: OwnAddress::Mine,
         peers: Vec::new(),
@@ -100,20 +101,20 @@ fn observe(facts: &str) -> Observation {
     for line in facts.lines().filter(|line| !line.starts_with('#')) {
         let mut peer = |name: &str, answer| seen.peers.push(Peer { name: name.into(), urls: urls(name), answer });
         match line.split_whitespace().collect::<Vec<_>>().as_slice() {
-            ["me", name, words @ ..] => seen.me = room(name, words),
+            ["me", name, words @ ..] => seen.me = report(name, words),
             ["peer", name, "silent"] => peer(name, Answer::Silent("connection refused".into())),
-            ["peer", name, "waiting", words @ ..] => peer(name, Answer::Waiting(Box::new(room(name, words)))),
+            ["peer", name, "waiting", words @ ..] => peer(name, Answer::Waiting(Box::new(report(name, words)))),
             ["peer", name, "running", list, words @ ..] => {
-                let (cluster_id, removed_asker) =
-                    (option(words, "cluster").map_or(1, id), words.contains(&"removed-me"));
-                peer(name, Answer::Running(View { cluster_id, members: members(list), removed_asker }));
+                let cluster_id = option(words, "cluster").map_or(1, id);
+                let has_removed_asker = words.contains(&"removed-me");
+                peer(name, Answer::Running(LocalMemberList { cluster_id, members: members(list), has_removed_asker }));
             }
             ["quorum", list, words @ ..] => {
                 let retired = option(words, "retired").into_iter().map(Into::into).collect();
                 seen.quorum = {
                     let (cluster_id, ancestors) =
                         if words.contains(&"descendant") { (2, vec![1]) } else { (1, Vec::new()) };
-                    Ok(Quorum { cluster_id, members: members(list), retired, ancestors })
+                    Ok(ConfirmedMemberList { cluster_id, members: members(list), retired, ancestors })
                 };
             }
             ["volume", "data", list, words @ ..] => {
@@ -122,7 +123,7 @@ fn observe(facts: &str) -> Observation {
                 seen.volume.contents = Contents::Data(Data {
                     identity,
                     members: members(list),
-                    removed: false,
+                    is_removed: false,
                     ids: vec![1],
                     damage: option(words, "damaged").map(|_| "db is corrupt".into()),
                 });
@@ -130,11 +131,11 @@ fn observe(facts: &str) -> Observation {
             ["volume", "db-only"] => seen.volume.contents = Contents::DbWithoutWal,
             ["exit", status, words @ ..] => {
                 seen.exit =
-                    Some(Exit { status: status.parse().unwrap(), had_voted: !words.is_empty(), ran_out_of_room: false })
+                    Some(Exit { status: status.parse().unwrap(), had_voted: !words.is_empty(), disk_was_full: false })
             }
             ["running"] => {}
-            ["paused"] => seen.policy.paused = true,
-            ["rejoining"] => seen.volume.rejoining = true,
+            ["paused"] => seen.policy.pause = Pause::new(true),
+            ["rejoining"] => seen.volume.is_rejoining = true,
             ["unreachable"] => seen.own_address = OwnAddress::Silent,
             _ => panic!("cannot read {line:?}"),
         }
@@ -155,7 +156,9 @@ fn every_scenario_gives_its_plan() {
         let plan = if facts.lines().any(|line| line == "running") { while_running } else { decide }(&observe(facts));
         let action = match &plan.action {
             Action::Join(_) => "Join".into(),
-            Action::Found(founding) => format!("Found with {:?}", founding.joiners),
+            Action::CreateCluster(cluster) => format!("Found with {:?}", cluster.joiners),
+            Action::EndorseFounder(endorsement) => format!("Back({:?})", endorsement.founder_nonce),
+            Action::ChangeMembers(MemberChange::Remove { id }) => format!("RemoveEntry({id})"),
             action => format!("{action:?}"),
         };
         let actual = format!("{}: {action}\n{}\n", plan.mode.name(), plan.reason);

@@ -1,0 +1,104 @@
+//! What is known of a snapshot, and the sidecar that says it without the snapshot being read.
+
+use std::io;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Item, Store, name};
+use crate::etcd::Db;
+use crate::protocol::History;
+use crate::protocol::retention::Provenance;
+
+#[derive(Clone, Debug, Default)]
+pub struct SnapshotMetadata {
+    /// From a sidecar, the revision is the one just before the save began.
+    pub history: History,
+    pub term: u64,
+    pub peer_urls: Vec<String>,
+    /// The member that it was taken from.
+    pub member_id: Option<u64>,
+    /// Of an encrypted file as it is stored. It tells a damaged file from one that needs another key.
+    pub sha256: Option<String>,
+}
+
+/// Readers ignore unknown fields. A sidecar of a later version counts as none.
+#[derive(Serialize, Deserialize)]
+struct Sidecar {
+    version: u32,
+    bytes: u64,
+    sha256: Option<String>,
+    member_id: Option<u64>,
+    generation: u32,
+    revision: u64,
+    ids: Vec<u64>,
+    peer_urls: Vec<String>,
+}
+
+const VERSION: u32 = 1;
+
+impl SnapshotMetadata {
+    /// `claimed` saves a search of the whole db, and adds what a db does not hold.
+    pub fn of(db: &Db, claimed: Option<&Self>) -> io::Result<Self> {
+        let revision = db.revision()?;
+        let mut metadata = match claimed {
+            // Otherwise the file was replaced after its sidecar was written.
+            Some(claimed)
+                if revision >= claimed.history.revision && claimed.history.is_related_to(&db.member_ids()) =>
+            {
+                let mut history = History { revision, ids: db.member_ids(), ..History::default() };
+                history.cover(&claimed.history);
+                Self { history, ..claimed.clone() }
+            }
+            _ => Self { history: db.history()?, ..Self::default() },
+        };
+        metadata.term = db.position()?.term;
+        metadata.peer_urls = db.members().into_iter().flat_map(|member| member.peer_urls).collect();
+        Ok(metadata)
+    }
+
+    pub(super) fn provenance(&self) -> Provenance<'_> {
+        Provenance { history: &self.history, peer_urls: &self.peer_urls }
+    }
+
+    fn parse(bytes: &[u8], item: &Item) -> Option<Self> {
+        let sidecar: Sidecar = serde_json::from_slice(bytes).ok()?;
+        let Sidecar { version, bytes, sha256, member_id, generation, revision, ids, peer_urls } = sidecar;
+        let history = History { generation, revision, ids };
+        (version == VERSION && bytes == item.bytes).then_some(Self { history, term: 0, peer_urls, member_id, sha256 })
+    }
+}
+
+impl Store {
+    pub(super) fn sidecar(&self, item: &Item) -> Result<Option<SnapshotMetadata>> {
+        Ok(self.read_small(&name::sidecar(&item.name))?.and_then(|bytes| SnapshotMetadata::parse(&bytes, item)))
+    }
+
+    pub(super) fn write_sidecar(&self, item: &Item, metadata: &SnapshotMetadata) -> Result<()> {
+        let SnapshotMetadata { history: History { generation, revision, ids }, peer_urls, member_id, sha256, .. } =
+            metadata.clone();
+        let sidecar =
+            Sidecar { version: VERSION, bytes: item.bytes, sha256, member_id, generation, revision, ids, peer_urls };
+        self.write_small(&name::sidecar(&item.name), &serde_json::to_vec(&sidecar)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Released. It must open for ever.
+    const FORMAT_1: &str = r#"{"version":1,"bytes":9,"sha256":"ab","member_id":2,"generation":1,"revision":7,"ids":[1,2],"peer_urls":["http://a:2380"],"later":0}"#;
+
+    #[test]
+    fn format_1_opens_for_the_file_that_it_describes() {
+        let item = |bytes| Item { name: "db-1".into(), bytes, modified: Default::default() };
+        let metadata = SnapshotMetadata::parse(FORMAT_1.as_bytes(), &item(9)).unwrap();
+        assert_eq!(metadata.history, History { generation: 1, revision: 7, ids: vec![1, 2] });
+        assert_eq!(
+            (metadata.member_id, metadata.sha256.as_deref(), metadata.peer_urls.len()),
+            (Some(2), Some("ab"), 1)
+        );
+        assert!(SnapshotMetadata::parse(FORMAT_1.as_bytes(), &item(10)).is_none());
+    }
+}

@@ -1,0 +1,98 @@
+//! Deletes this cluster's snapshots past the retention, and never the last good one.
+
+use anyhow::{Context, Result, bail};
+
+use super::{Catalog, Entry, Item, Problem, Saved, name};
+use crate::protocol::retention::{ClusterHints, Retention};
+
+#[derive(Default)]
+pub struct Pruned {
+    pub kept: Vec<Item>,
+    pub expired: Vec<Item>,
+}
+
+impl Catalog {
+    /// Changes nothing. Files that are damaged, foreign or unknown are neither counted nor listed.
+    /// `just_saved` is known to be good, which saves reading one.
+    pub fn plan_pruning(
+        &mut self,
+        retention: Retention,
+        hints: &ClusterHints,
+        just_saved: Option<&str>,
+    ) -> Result<Pruned> {
+        self.learn_unknown(hints)?;
+        let ours = |entry: &Entry| {
+            entry.metadata.is_some() && !entry.is_foreign && !matches!(entry.problem, Some(Problem::Damaged(_)))
+        };
+        let mut good = just_saved.map(str::to_owned);
+        for entry in self.entries(hints)?.iter().filter(|entry| just_saved.is_none() && ours(entry)) {
+            match self.open(entry) {
+                Ok(_) | Err(Problem::Locked { is_intact: true }) => good = Some(entry.item.name.clone()),
+                Err(Problem::Damaged(_)) => continue,
+                Err(problem) => {
+                    bail!("cannot tell that {} is good ({problem}), so nothing is deleted", entry.item.name)
+                }
+            }
+            break;
+        }
+        let items: Vec<_> = self.entries(hints)?.into_iter().filter(ours).map(|entry| entry.item).collect();
+        let times: Vec<_> = items.iter().map(Item::time).collect();
+        let verified = good.and_then(|good| items.iter().position(|item| item.name == good));
+        let mut pruned = Pruned::default();
+        for (item, stays) in items.into_iter().zip(retention.keeps(&times, verified)) {
+            if stays { pruned.kept.push(item) } else { pruned.expired.push(item) }
+        }
+        Ok(pruned)
+    }
+
+    /// Applies the retention to the cluster that `saved` is from.
+    pub fn prune_after(&mut self, saved: &Saved, retention: Retention) -> Result<Pruned> {
+        let hints = ClusterHints { ids: saved.metadata.history.ids.clone(), ..ClusterHints::default() };
+        let plan = self.plan_pruning(retention, &hints, Some(&saved.item.name));
+        let pruned = plan.and_then(|plan| self.prune(&plan, &hints).map(|()| plan));
+        pruned.context("the snapshot is saved, but older ones cannot be pruned")
+    }
+
+    pub fn prune(&mut self, plan: &Pruned, hints: &ClusterHints) -> Result<()> {
+        for item in &plan.expired {
+            // A snapshot with no sidecar is still a snapshot. The reverse would stay for ever.
+            self.store.delete(&name::sidecar(&item.name))?;
+            self.store.delete(&item.name)?;
+        }
+        // So that no file of another tool's has to be read again.
+        for entry in self.entries(hints)?.iter().filter(|entry| !entry.has_sidecar && plan.kept.contains(&entry.item)) {
+            entry.metadata.iter().try_for_each(|metadata| self.store.write_sidecar(&entry.item, metadata))?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_tier_keeps_the_freshest_of_its_periods() {
+        let names = [
+            "db-2026-03-10_12-30",
+            "db-2026-03-10_12-00",
+            "db-2026-03-10_11-59",
+            "db-2026-03-10_01-00",
+            "db-2026-03-09_00-00", // a Monday
+            "db-2026-03-08_23-59",
+            "db-2026-03-02_00-00",
+            "db-2025-01-01_00-00",
+        ];
+        let times = names.map(|name| name::time_in(name).unwrap());
+        let kept = |retention: Retention| {
+            retention.keeps(&times, Some(0)).iter().map(|stays| if *stays { 'x' } else { '.' }).collect::<String>()
+        };
+        let none = Retention::default();
+        assert_eq!(kept(none), "x.......");
+        assert_eq!(kept(Retention { older: 1, ..none }), "xx......");
+        assert_eq!(kept(Retention { hourly: 3, ..none }), "x.xx....");
+        assert_eq!(kept(Retention { daily: 3, ..none }), "x...xx..");
+        assert_eq!(kept(Retention { weekly: 3, ..none }), "x....x.x");
+        assert_eq!(kept(Retention { older: 1, hourly: 2, daily: 2, weekly: 2 }), "xxx.xx..");
+    }
+}

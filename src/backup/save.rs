@@ -1,0 +1,90 @@
+//! Streams a snapshot into a store. It appears there only once its hash has been checked.
+
+use std::io::{self, BufWriter, Write};
+
+use anyhow::{Context, Result};
+use ring::digest::{self, SHA256};
+
+use super::pack::{self, HashCheck};
+use super::{Item, SnapshotMetadata, Store, name};
+use crate::config::InitSettings;
+use crate::util::{clock, crypto};
+
+/// etcd sends 32 KiB at a time.
+const BUFFER_BYTES: usize = 512 << 10;
+
+pub enum Naming {
+    ByTime,
+    /// As `snapshot.sh` has it, unless that name is taken or the snapshot is packed.
+    ByMinute,
+    /// One file, with no sidecar.
+    Given(String),
+}
+
+pub struct Saved {
+    pub item: Item,
+    pub metadata: SnapshotMetadata,
+}
+
+/// `stream` hands each piece of etcd's stream to the function that it is given.
+pub fn save(
+    store: &Store,
+    naming: &Naming,
+    init: &InitSettings,
+    mut metadata: SnapshotMetadata,
+    stream: impl FnOnce(&mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()>,
+) -> Result<Saved> {
+    let (compress, keys) = (init.snapshots.compress, &init.snapshots.keys);
+    let is_encrypted = !keys.recipients.is_empty();
+    let now = clock::now();
+    let name = &match (naming, name::by_minute(now)) {
+        (Naming::Given(name), _) => name.clone(),
+        (Naming::ByMinute, name) if !compress && !is_encrypted && store.read(&name)?.is_none() => name,
+        _ => name::new(now, &crypto::random_id()[..4], compress, is_encrypted),
+    };
+
+    let mut upload = store.create(name)?;
+    let mut stored =
+        Measured { sink: &mut upload, hash: is_encrypted.then(|| digest::Context::new(&SHA256)), bytes: 0 };
+    let mut buffered = BufWriter::with_capacity(BUFFER_BYTES, &mut stored);
+    let packed = pack::pack(&mut buffered, compress, keys, |sink| {
+        let mut check = HashCheck::new();
+        stream(&mut |piece| {
+            check.update(piece);
+            sink.write_all(piece)
+        })?;
+        check.finish().map_err(|why| io::Error::other(format!("etcd's stream is not whole: {why}")))
+    });
+    packed.and_then(|()| buffered.flush()).with_context(|| store.cannot("write", name))?;
+    drop(buffered);
+    metadata.sha256 = stored.hash.map(|hash| hex::encode(hash.finish()));
+    let item = Item {
+        name: name.to_owned(),
+        bytes: stored.bytes,
+        modified: std::time::Duration::from_secs(clock::now() as u64),
+    };
+    upload.finish().with_context(|| store.cannot("write", name))?;
+    if !matches!(naming, Naming::Given(_)) {
+        store.write_sidecar(&item, &metadata)?;
+    }
+    Ok(Saved { item, metadata })
+}
+
+struct Measured<W> {
+    sink: W,
+    hash: Option<digest::Context>,
+    bytes: u64,
+}
+
+impl<W: Write> Write for Measured<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let length = self.sink.write(bytes)?;
+        self.hash.iter_mut().for_each(|hash| hash.update(&bytes[..length]));
+        self.bytes += length as u64;
+        Ok(length)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.sink.flush()
+    }
+}

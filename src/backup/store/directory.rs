@@ -1,0 +1,116 @@
+//! A store on a file system, which several members may share.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
+use tempfile::NamedTempFile;
+
+use super::{Backend, Body, Item, Upload};
+use crate::backup::name::PARTIAL;
+use crate::util::durable;
+
+/// The disk starts on each stretch while the next arrives, so the last flush is short.
+const WRITEBACK_BYTES: u64 = 16 << 20;
+/// An empty partial file may be one that its writer is about to lock.
+const EMPTY_GRACE: Duration = Duration::from_secs(60);
+
+pub struct Directory(pub PathBuf);
+
+fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// `None` for a directory or a pipe, and for a file that was pruned meanwhile.
+fn describe(path: &Path) -> io::Result<Option<Item>> {
+    let name = path.file_name().and_then(|name| name.to_str());
+    let Some((name, found)) = name.zip(unless_missing(path.metadata())?.filter(|found| found.is_file())) else {
+        return Ok(None);
+    };
+    Ok(Some(Item::new(name, found.len(), found.modified()?)))
+}
+
+impl Directory {
+    fn paths(&self) -> io::Result<Vec<PathBuf>> {
+        unless_missing(fs::read_dir(&self.0))?.into_iter().flatten().map(|entry| Ok(entry?.path())).collect()
+    }
+}
+
+impl Backend for Directory {
+    fn list(&self) -> Result<Vec<Item>> {
+        Ok(self.paths()?.iter().filter_map(|path| describe(path).transpose()).collect::<io::Result<_>>()?)
+    }
+
+    fn read(&self, name: &str) -> Result<Option<(Item, Body)>> {
+        let path = self.0.join(name);
+        let Some(item) = describe(&path)? else { return Ok(None) };
+        Ok(unless_missing(File::open(path))?.map(|file| (item, Body::File(file))))
+    }
+
+    fn create(&self, name: &str) -> Result<Box<dyn Upload>> {
+        let path = self.0.join(name);
+        let parent = path.parent().unwrap_or(&self.0);
+        fs::create_dir_all(parent)?;
+        // Made for its owner alone: a snapshot holds every secret.
+        let file = tempfile::Builder::new().prefix(PARTIAL).tempfile_in(parent)?;
+        // Where a file system has no locks, `sweep` cannot take one either.
+        let _ = file.as_file().try_lock();
+        Ok(Box::new(Partial { file, path, written: 0 }))
+    }
+
+    fn delete(&self, name: &str) -> Result<()> {
+        Ok(unless_missing(fs::remove_file(self.0.join(name))).map(drop)?)
+    }
+
+    fn sweep(&self) {
+        let is_abandoned = |path: &Path| {
+            let file = File::options().write(true).open(path).ok()?;
+            let found = file.metadata().ok()?;
+            let is_new = found.len() == 0 && found.modified().ok()?.elapsed().ok()? < EMPTY_GRACE;
+            Some(!is_new && file.try_lock().is_ok())
+        };
+        for path in self.paths().unwrap_or_default() {
+            let is_partial = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PARTIAL));
+            if is_partial && is_abandoned(&path) == Some(true) {
+                let _may_be_someone_elses = fs::remove_file(path);
+            }
+        }
+    }
+}
+
+struct Partial {
+    file: NamedTempFile,
+    path: PathBuf,
+    written: u64,
+}
+
+impl Write for Partial {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let (length, stretch) = (self.file.as_file().write(bytes)?, self.written / WRITEBACK_BYTES);
+        self.written += length as u64;
+        if self.written / WRITEBACK_BYTES > stretch {
+            let (start, length) = ((stretch * WRITEBACK_BYTES) as _, WRITEBACK_BYTES as _);
+            let _only_a_hint =
+                posix_fadvise(self.file.as_file(), start, length, PosixFadviseAdvice::POSIX_FADV_DONTNEED);
+        }
+        Ok(length)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Upload for Partial {
+    fn finish(self: Box<Self>) -> Result<()> {
+        self.file.as_file().sync_all()?;
+        self.file.persist(&self.path).map_err(|failed| failed.error)?;
+        Ok(durable::sync_parent(&self.path)?)
+    }
+}

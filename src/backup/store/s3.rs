@@ -1,0 +1,225 @@
+//! A store under a prefix of an S3 bucket.
+
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use bytes::{Buf, Bytes};
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
+use object_store::path::Path;
+use object_store::{Certificate, ClientOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
+
+use super::{Backend, Body, Item, Upload};
+use crate::config::s3::{Credentials, S3};
+
+/// S3 takes 10,000 parts, so a snapshot may have 78 GiB. One part travels while the next fills.
+const PART_BYTES: usize = 8 << 20;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// For one request's silence, not for a whole transfer.
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
+/// Pauses start at 0.1 s and grow at random, so these span a few seconds.
+const RETRIES: usize = 6;
+
+pub struct Prefix {
+    bucket: Arc<AmazonS3>,
+    prefix: Path,
+    runtime: Handle,
+}
+
+impl Prefix {
+    pub fn new(bucket: &str, key: &str, settings: &S3) -> Result<Self> {
+        crate::util::crypto::install();
+        let is_plain = settings.endpoint.as_ref().is_some_and(|url| url.starts_with("http:"));
+        let mut client = (ClientOptions::new().with_allow_http(is_plain).with_timeout_disabled())
+            .with_connect_timeout(CONNECT_TIMEOUT)
+            .with_read_timeout(READ_TIMEOUT);
+        if let Some(path) = &settings.ca_file {
+            let bundle =
+                crate::util::small_file::read(path).ok().and_then(|pem| Certificate::from_pem_bundle(&pem).ok());
+            let bundle = bundle.filter(|bundle| !bundle.is_empty());
+            let bundle = bundle.with_context(|| {
+                format!("AWS_CA_BUNDLE={path:?}: holds no certificate; give a PEM file of at most 1 MiB")
+            })?;
+            client = bundle.into_iter().fold(client, ClientOptions::with_root_certificate);
+        }
+        // An image with no system certificates must still reach a plain server.
+        let needs_no_tls = is_plain && !matches!(settings.credentials, Credentials::WebIdentity { .. });
+        client = client.with_no_system_certificates(settings.ca_file.is_some() || needs_no_tls);
+
+        let in_host = |url: &String| {
+            if settings.path_style { url.clone() } else { url.replacen("://", &format!("://{bucket}."), 1) }
+        };
+        let mut options =
+            vec![(Key::Endpoint, settings.endpoint.as_ref().map(in_host)), (Key::Region, settings.region.clone())];
+        options.extend(match settings.credentials.clone() {
+            Credentials::Keys { id, secret, token } => vec![
+                (Key::AccessKeyId, Some(id)),
+                (Key::SecretAccessKey, Some(secret.expose().to_owned())),
+                (Key::Token, token.map(|token| token.expose().to_owned())),
+            ],
+            Credentials::WebIdentity { role, token_file, session, endpoint } => vec![
+                (Key::RoleArn, Some(role)),
+                (Key::WebIdentityTokenFile, Some(token_file)),
+                (Key::RoleSessionName, session),
+                (Key::StsEndpoint, endpoint),
+            ],
+            Credentials::Container { relative_uri, full_uri, token_file } => vec![
+                (Key::ContainerCredentialsRelativeUri, relative_uri),
+                (Key::ContainerCredentialsFullUri, full_uri),
+                (Key::ContainerAuthorizationTokenFile, token_file),
+            ],
+            Credentials::Instance => Vec::new(),
+        });
+        let builder = (AmazonS3Builder::new().with_bucket_name(bucket).with_client_options(client))
+            .with_virtual_hosted_style_request(!settings.path_style)
+            .with_retry(RetryConfig { max_retries: RETRIES, ..RetryConfig::default() })
+            // Not every server has the bulk call.
+            .with_disable_bulk_delete(true);
+        let set = options.into_iter().filter_map(|(key, value)| Some((key, value?)));
+        let bucket =
+            set.fold(builder, |builder, (key, value)| builder.with_config(key, value)).build().map_err(explain)?;
+        Ok(Self { bucket: Arc::new(bucket), prefix: Path::parse(key)?, runtime: Handle::current() })
+    }
+
+    fn path(&self, name: &str) -> Result<Path> {
+        Ok(Path::parse(format!("{}/{name}", self.prefix))?)
+    }
+}
+
+fn item(object: &ObjectMeta) -> Item {
+    Item::new(object.location.filename().unwrap_or_default(), object.size, object.last_modified.into())
+}
+
+/// The server's own words, or the root cause. The layers above it name timings, which would make
+/// every failure a new line in the log.
+fn explain(error: object_store::Error) -> anyhow::Error {
+    let mut cause: &dyn std::error::Error = &error;
+    while let Some(source) = cause.source() {
+        cause = source;
+    }
+    let text = cause.to_string();
+    let element = |name: &str| Some(text.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
+    match element("Code") {
+        Some(code) => anyhow!("S3 answers {code}: {}", element("Message").unwrap_or_default()),
+        None => anyhow!("S3: {}", text.lines().next().unwrap_or_default()),
+    }
+}
+
+impl Backend for Prefix {
+    /// The prefix is matched by whole segments, so `prod` never sees `prod2`.
+    fn list(&self) -> Result<Vec<Item>> {
+        let listed = self.runtime.block_on(self.bucket.list_with_delimiter(Some(&self.prefix))).map_err(explain)?;
+        Ok(listed.objects.iter().map(item).collect())
+    }
+
+    fn read(&self, name: &str) -> Result<Option<(Item, Body)>> {
+        let found = match self.runtime.block_on(self.bucket.get(&self.path(name)?)) {
+            Err(missing @ object_store::Error::NotFound { .. }) if !missing.to_string().contains("NoSuchBucket") => {
+                return Ok(None);
+            }
+            found => found.map_err(explain)?,
+        };
+        let item = item(&found.meta);
+        let download = Download { chunks: found.into_stream(), chunk: Bytes::new(), runtime: self.runtime.clone() };
+        Ok(Some((item, Body::Stream(Box::new(download)))))
+    }
+
+    fn create(&self, name: &str) -> Result<Box<dyn Upload>> {
+        let (bucket, path, runtime) = (self.bucket.clone(), self.path(name)?, self.runtime.clone());
+        Ok(Box::new(Parts { bucket, path, runtime, filling: Vec::new(), upload: None, travelling: None }))
+    }
+
+    fn delete(&self, name: &str) -> Result<()> {
+        match self.runtime.block_on(self.bucket.delete(&self.path(name)?)) {
+            Err(object_store::Error::NotFound { .. }) => Ok(()),
+            deleted => deleted.map_err(explain),
+        }
+    }
+}
+
+struct Download {
+    chunks: BoxStream<'static, object_store::Result<Bytes>>,
+    chunk: Bytes,
+    runtime: Handle,
+}
+
+impl Read for Download {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.chunk.is_empty() {
+            let Some(chunk) = self.runtime.block_on(self.chunks.next()) else { return Ok(0) };
+            self.chunk = chunk.map_err(|error| io::Error::other(explain(error)))?;
+        }
+        (&mut self.chunk).reader().read(buffer)
+    }
+}
+
+/// What fits in one part goes in one request.
+struct Parts {
+    bucket: Arc<AmazonS3>,
+    path: Path,
+    runtime: Handle,
+    filling: Vec<u8>,
+    upload: Option<Box<dyn MultipartUpload>>,
+    travelling: Option<JoinHandle<object_store::Result<()>>>,
+}
+
+impl Parts {
+    fn await_part(&mut self) -> Result<()> {
+        self.travelling.take().map_or(Ok(()), |part| self.runtime.block_on(part)?.map_err(explain))
+    }
+
+    fn send_part(&mut self) -> Result<()> {
+        self.await_part()?;
+        let upload = match &mut self.upload {
+            Some(upload) => upload,
+            None => self.upload.insert(self.runtime.block_on(self.bucket.put_multipart(&self.path)).map_err(explain)?),
+        };
+        self.travelling = Some(self.runtime.spawn(upload.put_part(std::mem::take(&mut self.filling).into())));
+        Ok(())
+    }
+}
+
+impl Write for Parts {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.filling.len() == PART_BYTES {
+            self.send_part().map_err(io::Error::other)?;
+            self.filling.reserve_exact(PART_BYTES);
+        }
+        self.filling.write(&bytes[..bytes.len().min(PART_BYTES - self.filling.len())])
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Upload for Parts {
+    fn finish(mut self: Box<Self>) -> Result<()> {
+        if self.upload.is_none() {
+            let whole = self.bucket.put(&self.path, std::mem::take(&mut self.filling).into());
+            return self.runtime.block_on(whole).map(drop).map_err(explain);
+        }
+        self.send_part()?;
+        self.await_part()?;
+        if let Some(upload) = &mut self.upload {
+            self.runtime.block_on(upload.complete()).map_err(explain)?;
+        }
+        self.upload = None;
+        Ok(())
+    }
+}
+
+impl Drop for Parts {
+    /// S3 charges for the parts of an upload that is never finished.
+    fn drop(&mut self) {
+        let _already_failing = self.await_part();
+        if let Some(mut upload) = self.upload.take() {
+            let _already_failing = self.runtime.block_on(upload.abort());
+        }
+    }
+}

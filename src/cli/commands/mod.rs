@@ -1,0 +1,82 @@
+//! One function for each subcommand.
+
+mod defrag;
+mod etcdctl;
+mod health;
+mod manual;
+mod output;
+mod progress;
+mod reset;
+mod restore;
+mod secret;
+mod shrink;
+pub mod snapshot;
+mod start;
+mod status;
+
+pub use defrag::defrag;
+pub use etcdctl::etcdctl;
+pub use health::{health, healthcheck};
+pub use manual::{clear_set_aside, pause, resume};
+pub use reset::{Origin, cancel_reset, reset};
+pub use restore::restore_to;
+pub use secret::create_secret;
+pub use shrink::{prestop, preupgrade};
+pub use start::{config, plan, run, setup};
+pub use status::status;
+
+pub use output::print;
+
+use self::output::{human_size, table};
+use crate::context::Context;
+use crate::etcd::{EtcdClient, EtcdError, Voter};
+use crate::peers::Asker;
+use crate::protocol::LocalMemberList;
+
+/// This member's own list if it has data and its etcd runs, or else a peer's.
+async fn find_cluster(context: &Context) -> Option<LocalMemberList> {
+    if context.volume.data_dir.identity().is_some()
+        && let Ok(list) = context.connector.local_peer_port().member_list().await
+    {
+        return Some(list);
+    }
+    let peers = context.peers.survey(Vec::new(), &Asker::default()).await;
+    peers.iter().find_map(|peer| peer.answer.member_list().cloned())
+}
+
+/// A client of a voter with quorum: this member if it is one, or else any that its settings lead to.
+async fn find_voter(context: &Context) -> Result<EtcdClient, EtcdError> {
+    let Context { connector, settings, .. } = context;
+    let own_error = match own_voter(context).await {
+        Ok(voter) => return Ok(voter.client),
+        Err(error) => error,
+    };
+    let voter = if settings.init.cluster_domain.is_some() && !settings.has_member_list {
+        connector.voter_in_domain().await?
+    } else if let Some(list) = find_cluster(context).await {
+        connector.voter_among(&list).await?
+    } else if settings.has_member_list {
+        voter_at_listed_urls(context).await?
+    } else {
+        return Err(own_error);
+    };
+    Ok(voter.client)
+}
+
+/// For a Job, whose list holds client URLs.
+async fn voter_at_listed_urls(context: &Context) -> Result<Voter, EtcdError> {
+    let urls: Vec<_> = context.settings.members.iter().flat_map(|member| member.urls.clone()).collect();
+    context.connector.voter_at(&urls).await
+}
+
+async fn own_voter(context: &Context) -> Result<Voter, EtcdError> {
+    Voter::confirm(own_etcd(context).await?).await
+}
+
+/// The etcd that an init runs beside this command, by its private socket if it has one.
+async fn own_etcd(context: &Context) -> Result<EtcdClient, EtcdError> {
+    match context.connector.connect_locally(Some(&context.volume.state_dir())).await {
+        Ok(client) => Ok(client),
+        Err(_) => context.connector.connect_locally(None).await,
+    }
+}

@@ -1,0 +1,162 @@
+//! `reset`: the manual form of a recovery. It leaves a request on the volume, and the inits do the rest.
+
+use anyhow::{Result, anyhow, bail, ensure};
+
+use super::manual::{become_owner, confirm};
+use super::print;
+use super::snapshot::open_one;
+use crate::backup::Opened;
+use crate::context::Context;
+use crate::protocol::reset::{ResetObservation, ResetRefusal, ResetRequest, ResetScope, ResetSource};
+use crate::protocol::{Answer, Contents, Observation, SilentPeer, SourceStatus};
+use crate::supervisor::Observer;
+use crate::util::blocking::off_thread;
+use crate::util::clock;
+
+const UNCHANGED: &str = "nothing was changed";
+
+pub enum Origin {
+    Freshest,
+    Data,
+    Nothing,
+    /// A name, a path or a URL; or else the freshest in the store.
+    Snapshot(Option<String>),
+}
+
+pub fn cancel_reset(context: &Context) -> Result<()> {
+    ensure!(context.volume.has_reset_request(), "no reset was asked for on this member");
+    context.volume.clear_reset_request()?;
+    print("Cancelled. Members that have already stopped rejoin, or recover from the freshest copy.")
+}
+
+pub async fn reset(context: &Context, from: Origin, without: Vec<String>, is_confirmed: bool) -> Result<()> {
+    let name = &context.settings.name;
+    ensure!(!without.contains(name), "--without names this member, {name}; name only those that are gone");
+    context.volume.check()?;
+    let member_id = context.volume.data_dir.identity().map(|identity| identity.member_id);
+    let mut request = ResetRequest { without, member_id, ..ResetRequest::default() };
+    let mut observer = Observer::dry_run(context, Some(request.clone()));
+    let mut seen = observer.look_at_volume(false)?;
+    observer.survey(&mut seen).await;
+    if let Some(stranger) = request.without.iter().find(|name| seen.peers.iter().all(|peer| peer.name != **name)) {
+        let names: Vec<_> = seen.peers.iter().map(|peer| peer.name.as_str()).collect();
+        bail!("--without names {stranger}, who is not in the roster ({}); {UNCHANGED}", names.join(", "));
+    }
+    let own_list = context.connector.local_peer_port().member_list().await.ok();
+    let names_source = !matches!(from, Origin::Freshest);
+    let scope = ResetObservation { seen: &seen, own_list: own_list.as_ref(), names_source }.check();
+    let ResetScope { serving, replaces } = scope.map_err(explain_refusal)?;
+    request.replaces = replaces;
+
+    let (source, file, mut lines) = match from {
+        Origin::Freshest => {
+            observer.examine_sources(&mut seen).await?;
+            (ResetSource::Freshest, None, describe_freshest(context, &seen)?)
+        }
+        Origin::Data => {
+            let has_data =
+                matches!(seen.volume.contents, Contents::Data(_)) || seen.me.set_aside != SourceStatus::Nothing;
+            ensure!(has_data, "{name} has no data, in use or set aside; {UNCHANGED}");
+            (
+                ResetSource::Data,
+                None,
+                vec![format!("A new cluster is founded from the data of {name}, even if a fresher copy exists.")],
+            )
+        }
+        Origin::Nothing => (ResetSource::Empty, None, vec!["A new, empty cluster is founded.".to_owned()]),
+        Origin::Snapshot(which) => {
+            let (label, Opened { item, file, metadata }) = open_one(context, which).await?;
+            let (revision, age) = (metadata.history.revision, clock::age(item.time()));
+            let line =
+                format!("A new cluster is founded from {label} (revision {revision}, {age}). Later writes are lost.");
+            (
+                ResetSource::File { label, written_at: item.time(), member_id: metadata.member_id },
+                Some(file),
+                vec![line],
+            )
+        }
+    };
+    request.source = source;
+    lines.extend(consequences(&seen, &request, serving));
+    print(&lines.join("\n"))?;
+    confirm(is_confirmed).await?;
+
+    become_owner(context)?;
+    let volume = context.volume.clone();
+    off_thread(move || volume.create().and_then(|()| volume.request_reset(request, file.as_deref()))).await?;
+    print("Recorded. This member's init acts on it now, or at its next start; `etcd-init status` shows the result.")
+}
+
+fn explain_refusal(refusal: ResetRefusal) -> anyhow::Error {
+    match refusal {
+        ResetRefusal::Paused => anyhow!("this member is paused, so it would not act; run `etcd-init resume` first"),
+        ResetRefusal::NothingToRecover { cluster_id } => anyhow!(
+            "cluster {cluster_id:x} has quorum, so there is nothing to recover; {UNCHANGED}. To replace it, name a \
+             source with --from"
+        ),
+        ResetRefusal::EtcdIsNotRunningHere { cluster_id } => {
+            anyhow!("cluster {cluster_id:x} has quorum, and can be replaced only from a member that runs; {UNCHANGED}")
+        }
+        ResetRefusal::WouldWaitFor { cluster_id, silent } => anyhow!(
+            "cluster {cluster_id:x} would stop and then wait for {}; start it, or add --without; {UNCHANGED}",
+            silent.join(" and ")
+        ),
+    }
+}
+
+fn describe_freshest(context: &Context, seen: &Observation) -> Result<Vec<String>> {
+    let describe = |status: &SourceStatus| {
+        status.source().map(|source| {
+            format!("{} (revision {}, {})", source.label, source.history.revision, clock::age(source.written_at))
+        })
+    };
+    let mut copies: Vec<_> = [&seen.me.set_aside, &seen.me.snapshot].into_iter().filter_map(describe).collect();
+    if matches!(seen.volume.contents, Contents::Data(_)) {
+        let revision = context.volume.data_dir.db().and_then(|db| db.revision()).unwrap_or(1);
+        copies
+            .insert(0, format!("the data of {} (revision {revision} in its db, and what its log adds)", seen.me.name));
+    }
+    copies.extend(seen.peers.iter().filter_map(|peer| match &peer.answer {
+        Answer::Silent(_) => None,
+        Answer::Waiting(report) if report.is_empty && report.set_aside == SourceStatus::Nothing => {
+            describe(&report.snapshot)
+        }
+        _ => Some(format!("the data of {}", peer.name)),
+    }));
+    copies.dedup();
+    let problems = [&seen.me.set_aside, &seen.me.snapshot].into_iter().filter_map(SourceStatus::problem);
+    if copies.is_empty() {
+        if let Some(sign) =
+            problems.chain(seen.all_reports().filter_map(|report| report.earlier_cluster.as_ref())).next()
+        {
+            bail!(
+                "there is no copy to recover from, and {sign}; {UNCHANGED}. Name one with --from, or start afresh with --empty"
+            );
+        }
+        return Ok(vec!["No member has data, so a first cluster is founded.".to_owned()]);
+    }
+    let mut lines = vec!["A new cluster is founded from the freshest of:".to_owned()];
+    lines.extend(copies.iter().map(|copy| format!("  {copy}")));
+    lines.push("Writes that are in none of these are lost.".to_owned());
+    lines.extend(problems.map(|why| format!("This goes ahead although {why}.")));
+    Ok(lines)
+}
+
+fn consequences(seen: &Observation, request: &ResetRequest, serving: Option<u64>) -> Vec<String> {
+    let mut lines = vec![match serving {
+        Some(id) => {
+            format!("Cluster {id:x} HAS QUORUM. Every member stops, sets its data aside and joins the new one.")
+        }
+        None => "Every member that has data sets it aside, and joins the new cluster.".to_owned(),
+    }];
+    if !request.without.is_empty() {
+        lines.push(format!(
+            "If {} still runs a cluster, there will be two, with different data.",
+            request.without.join(" or ")
+        ));
+    }
+    lines.extend(seen.silent_peers().into_iter().map(|SilentPeer { name, why }| {
+        format!("It first waits for {name} ({why}). To give up on it, add --without {name}.")
+    }));
+    lines
+}

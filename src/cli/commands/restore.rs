@@ -1,0 +1,84 @@
+//! `snapshot restore --to`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::print;
+use super::snapshot::{locate, open_one};
+use crate::context::Context;
+use crate::etcd::Restore;
+use crate::recovery::create;
+use crate::util::durable;
+use crate::util::files::list;
+use crate::volume::Volume;
+
+/// Makes a data directory that is no member's, for a drill or a look at old data.
+pub async fn restore_to(
+    context: &Context,
+    which: Option<String>,
+    directory: &Path,
+    skip_check: bool,
+    as_json: bool,
+) -> Result<()> {
+    let target = Volume::at(std::path::absolute(directory)?);
+    let real = |path: &Path| path.canonicalize().unwrap_or(path.to_owned());
+    ensure!(
+        real(&target.data_dir.path) != real(&context.volume.data_dir.path),
+        "--to {directory:?} is this member's data directory, where it could become a second cluster; leave --to out"
+    );
+    let is_in_the_way = |path: &PathBuf| !path.ends_with("lost+found") && *path != target.state_dir();
+    let is_empty = !list(&target.data_dir.path)?.iter().any(is_in_the_way)
+        && list(&target.state_dir())?.iter().all(|path| path.ends_with("staging"));
+    ensure!(is_empty, "--to {directory:?} is not empty; name a new directory");
+
+    let existed = target.data_dir.path.exists();
+    let restored = restore(context, which, &target, skip_check).await;
+    durable::remove(&target.state_dir())?;
+    if restored.is_err() && !existed {
+        let _may_never_have_been_made = std::fs::remove_dir(&target.data_dir.path);
+    }
+    let (location, revision) = restored?;
+    print(&match as_json {
+        true => serde_json::to_string_pretty(
+            &json!({ "location": location, "revision": revision, "data_dir": target.data_dir.path }),
+        )?,
+        false => {
+            format!("Restored {location} (revision {revision}) to {}, as a cluster of one member", directory.display())
+        }
+    })
+}
+
+/// Gives the snapshot's location and revision.
+async fn restore(context: &Context, which: Option<String>, target: &Volume, skip_check: bool) -> Result<(String, u64)> {
+    let (binary, founder) = (context.binary()?, create::founder_options(context));
+    let plain =
+        match which.as_deref().map(|text| locate(context, text)).transpose()?.filter(|(store, _)| !store.is_s3()) {
+            Some((store, name)) => context.with_catalog(&store, move |catalog| catalog.plain_file(&name)).await?,
+            None => None,
+        };
+    target.create()?;
+    let staging = target.staging()?;
+    let into = &staging.volume.data_dir;
+    let (location, opened) = match plain {
+        // It is hashed while etcd's tool copies it.
+        Some((_, file)) => {
+            let restored =
+                Restore { db: &file, revisions_behind: 0, founder: &founder, into }.run(binary, &context.children);
+            let (opened, restored) = tokio::join!(open_one(context, which), restored);
+            opened.and_then(|opened| restored.map(|()| opened))?
+        }
+        None => {
+            let (location, opened) = open_one(context, which).await?;
+            Restore { db: &opened.file, revisions_behind: 0, founder: &founder, into }
+                .run(binary, &context.children)
+                .await?;
+            (location, opened)
+        }
+    };
+    if !skip_check {
+        create::check(context, &founder, &staging.volume, opened.metadata.member_id, async |_| Ok(())).await?;
+    }
+    staging.publish().map(|()| (location, opened.metadata.history.revision))
+}

@@ -1,0 +1,223 @@
+//! `snapshot save`, `list`, `verify` and `prune`.
+
+use std::path::Path;
+
+use anyhow::{Context as _, Result, anyhow, ensure};
+use serde::Serialize;
+use serde_json::json;
+
+use super::manual::become_owner;
+use super::{find_voter, human_size, print, progress, table};
+use crate::backup::{Catalog, Entry, Item, Naming, Opened, Problem, SnapshotMetadata};
+use crate::config::Location;
+use crate::context::Context;
+
+use crate::backup;
+use crate::util::clock;
+
+/// The JSON form. Its fields are a promise to users.
+#[derive(Serialize)]
+struct Row {
+    name: String,
+    location: String,
+    time: String,
+    bytes: u64,
+    revision: Option<u64>,
+    generation: Option<u32>,
+    /// `ok`, `unchecked`, `foreign`, `damaged`, `locked` or `unreadable`.
+    state: &'static str,
+    problem: Option<String>,
+}
+
+impl Row {
+    fn new(store: &Location, item: &Item, metadata: Option<&SnapshotMetadata>, state: &'static str) -> Self {
+        Self {
+            name: item.name.clone(),
+            location: store.join(&item.name).to_string(),
+            time: clock::rfc3339(item.time()),
+            bytes: item.bytes,
+            revision: metadata.map(|metadata| metadata.history.revision),
+            generation: metadata.map(|metadata| metadata.history.generation),
+            state,
+            problem: None,
+        }
+    }
+
+    fn of(store: &Location, entry: &Entry) -> Self {
+        let row = Self::new(
+            store,
+            &entry.item,
+            entry.metadata.as_ref(),
+            if entry.is_foreign { "foreign" } else { "unchecked" },
+        );
+        match &entry.problem {
+            Some(problem) => row.with(problem),
+            None => row,
+        }
+    }
+
+    fn with(self, problem: &Problem) -> Self {
+        let state = match problem {
+            Problem::Damaged(_) => "damaged",
+            Problem::Locked { .. } => "locked",
+            Problem::Unreadable(_) => "unreadable",
+        };
+        Self { state, problem: Some(problem.to_string()), ..self }
+    }
+}
+
+fn show(rows: &[Row], as_json: bool) -> Result<()> {
+    if as_json {
+        return print(&serde_json::to_string_pretty(rows)?);
+    }
+    let cells = |row: &Row| {
+        let revision = row.revision.map(|revision| revision.to_string()).unwrap_or_default();
+        let state = row.problem.as_ref().map_or(row.state.to_owned(), |problem| format!("{}: {problem}", row.state));
+        [row.name.clone(), row.time.clone(), human_size(row.bytes), revision, state]
+    };
+    print(&table(["NAME", "TIME", "SIZE", "REVISION", "STATE"], rows.iter().map(cells)))
+}
+
+fn parse(text: &str) -> Result<Location> {
+    Location::parse(text).map_err(|problem| anyhow!("{text:?}: {problem}"))
+}
+
+fn store_at(context: &Context, given: Option<String>) -> Result<Location> {
+    given.map_or(Ok(context.settings.init.snapshots.store.clone()), |text| parse(&text))
+}
+
+/// A bare name that is no file here is one in the store.
+pub(super) fn locate(context: &Context, text: &str) -> Result<(Location, String)> {
+    match text.contains('/') || Path::new(text).exists() {
+        true => Ok(parse(text)?.split()),
+        false => Ok((context.settings.init.snapshots.store.clone(), text.to_owned())),
+    }
+}
+
+pub async fn save(context: &Context, destination: Option<String>, as_json: bool) -> Result<()> {
+    let is_store = |text: &str| text.ends_with('/') || Path::new(text).is_dir();
+    let (store, naming) = match destination {
+        Some(text) if !is_store(&text) && !parse(&text)?.split().1.is_empty() => {
+            let (store, name) = parse(&text)?.split();
+            (store, Naming::Given(name))
+        }
+        store => (store_at(context, store)?, Naming::ByTime),
+    };
+    save_as(context, store, naming, as_json).await
+}
+
+/// `snapshot.sh`.
+pub async fn save_by_minute(context: &Context) -> Result<()> {
+    save_as(context, store_at(context, None)?, Naming::ByMinute, false).await
+}
+
+async fn save_as(context: &Context, store: Location, naming: Naming, as_json: bool) -> Result<()> {
+    let is_named = matches!(naming, Naming::Given(_));
+    if !is_named {
+        become_owner(context)?;
+    }
+    let client = find_voter(context).await.context("no voter with quorum answers")?;
+    let saved =
+        backup::take_snapshot(&context.settings, &client, &store, naming, progress::on_terminal("Saving")).await?;
+    let row = Row::new(&store, &saved.item, Some(&saved.metadata), "ok");
+    if !as_json {
+        print(&format!(
+            "Saved {} ({}, revision {})",
+            row.location,
+            human_size(row.bytes),
+            saved.metadata.history.revision
+        ))?;
+    }
+    let retention = context.settings.init.snapshots.retention;
+    let pruned = if is_named {
+        backup::Pruned::default()
+    } else {
+        context.with_catalog(&store, move |catalog| catalog.prune_after(&saved, retention)).await?
+    };
+    match as_json {
+        true => print(&serde_json::to_string_pretty(&json!({ "saved": row, "pruned": names(&pruned.expired) }))?),
+        false => pruned.expired.iter().try_for_each(|item| print(&format!("Pruned {}", item.name))),
+    }
+}
+
+fn names(items: &[Item]) -> Vec<&str> {
+    items.iter().map(|item| item.name.as_str()).collect()
+}
+
+pub async fn list_all(context: &Context, store: Option<String>, as_json: bool) -> Result<()> {
+    let (store, hints) = (store_at(context, store)?, context.cluster_hints());
+    let entries = context.with_catalog(&store, |catalog| catalog.entries(&catalog.with_marker(hints)?)).await?;
+    show(&entries.iter().map(|entry| Row::of(&store, entry)).collect::<Vec<_>>(), as_json)
+}
+
+pub async fn verify(context: &Context, snapshots: Vec<String>, as_json: bool) -> Result<()> {
+    let mut wanted = snapshots.iter().map(|text| locate(context, text)).collect::<Result<Vec<_>>>()?;
+    if wanted.is_empty() {
+        let store = store_at(context, None)?;
+        let items = context.with_catalog(&store, |catalog| catalog.store.list()).await?;
+        ensure!(!items.is_empty(), "{store} holds no snapshot");
+        wanted.extend(items.into_iter().map(|item| (store.clone(), item.name)));
+    }
+    let mut rows = Vec::new();
+    for (store, name) in wanted {
+        let check = move |catalog: &mut Catalog| {
+            catalog.progress = progress::on_terminal("Verifying");
+            let (store, entry) = (catalog.store.location.clone(), catalog.entry(&name)?);
+            Ok(match catalog.open(&entry) {
+                Ok(opened) => Row::new(&store, &opened.item, Some(&opened.metadata), "ok"),
+                Err(problem) => Row::of(&store, &entry).with(&problem),
+            })
+        };
+        rows.push(context.with_catalog(&store, check).await?);
+    }
+    show(&rows, as_json)?;
+    let failed = rows.iter().filter(|row| row.state != "ok").count();
+    ensure!(failed == 0, "{failed} of {} did not verify", rows.len());
+    Ok(())
+}
+
+pub async fn prune(context: &Context, store: Option<String>, is_dry_run: bool, as_json: bool) -> Result<()> {
+    become_owner(context)?;
+    let (retention, hints) = (context.settings.init.snapshots.retention, context.cluster_hints());
+    let prune = move |catalog: &mut Catalog| {
+        catalog.progress = progress::on_terminal("Verifying");
+        let hints = catalog.with_marker(hints)?;
+        let plan = catalog.plan_pruning(retention, &hints, None)?;
+        if is_dry_run { Ok(plan) } else { catalog.prune(&plan, &hints).map(|()| plan) }
+    };
+    let plan = context.with_catalog(&store_at(context, store)?, prune).await?;
+    if as_json {
+        return print(&serde_json::to_string_pretty(
+            &json!({ "kept": names(&plan.kept), "pruned": names(&plan.expired) }),
+        )?);
+    }
+    let verb = if is_dry_run { "Would prune" } else { "Pruned" };
+    plan.expired.iter().try_for_each(|item| print(&format!("{verb} {}", item.name)))?;
+    print(&format!("Kept {}", plan.kept.len()))
+}
+
+/// The one that is named, or else the freshest in the store, with its location.
+pub(super) async fn open_one(context: &Context, which: Option<String>) -> Result<(String, Opened)> {
+    let (store, name) = match which {
+        Some(text) => locate(context, &text).map(|(store, name)| (store, Some(name)))?,
+        None => (store_at(context, None)?, None),
+    };
+    let hints = context.cluster_hints();
+    context
+        .with_catalog(&store, move |catalog| {
+            catalog.progress = progress::on_terminal("Verifying");
+            let store = catalog.store.location.clone();
+            let opened = match name {
+                Some(name) => catalog
+                    .open_snapshot_or_db(&name)
+                    .map_err(|problem| anyhow!("cannot use {}: {problem}", store.join(&name)))?,
+                None => {
+                    let backup::Freshest { opened, skipped } = catalog.freshest(&catalog.with_marker(hints)?)?;
+                    skipped.iter().for_each(|line| tracing::warn!("Skipping the snapshot {line}"));
+                    opened.with_context(|| format!("{store} holds no snapshot that verifies"))?
+                }
+            };
+            Ok((store.join(&opened.item.name).to_string(), opened))
+        })
+        .await
+}

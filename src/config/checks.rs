@@ -1,0 +1,147 @@
+//! What must hold between settings before a member may start.
+
+use std::fs::File;
+
+use super::report::Report;
+use super::value::Kind;
+use super::{Settings, Side};
+use crate::protocol::url::Url;
+
+const MAX_ELECTION_MILLIS: u64 = 50_000;
+
+pub fn member(settings: &Settings, report: &mut Report) {
+    timers(settings, report);
+    files(settings, report);
+    tls(settings, Side::Client, report);
+    tls(settings, Side::Peer, report);
+    peers(settings, report);
+    own_port(settings, report);
+    let options = &settings.options;
+    if settings.name.contains(['=', ',']) {
+        report.error(options.subject("name"), "etcd's member list cannot hold a name with '=' or ','; choose another");
+    }
+    if options.text("auto-compaction-mode") == Some("revision")
+        && options.text("auto-compaction-retention").is_some_and(|retention| retention.parse::<u64>().is_err())
+    {
+        report.warn(options.subject("auto-compaction-retention"), "the mode is revision, so this should be a count");
+    }
+    if let Some(method) = settings.etcd_discovery_option() {
+        let lost = "etcd finds its peers itself, so the init cannot guard a first start or replace a wiped member";
+        report.warn(options.origin(method), lost);
+    }
+}
+
+/// Refuses a store that anyone could write to, unless the user said so.
+pub fn authentication(settings: &Settings, report: &mut Report) {
+    let explained = report.blames("ALLOW_NONE_AUTHENTICATION") || report.blames("ETCD_ROOT_PASSWORD");
+    if settings.is_open() && !settings.init.allow_no_authentication && !explained {
+        report.error(
+            "ETCD_ROOT_PASSWORD",
+            "not set; set it, or require client certificates with ETCD_CLIENT_CERT_AUTH, \
+             or set ALLOW_NONE_AUTHENTICATION=yes to run with no authentication",
+        );
+    }
+}
+
+/// What matters only to a member with no data: one with data starts whatever its list says.
+pub fn first_start(settings: &Settings, report: &mut Report) {
+    let options = &settings.options;
+    let list = options.subject("initial-cluster");
+    if report.blames(&options.origin("initial-cluster")) || report.blames("ETCD_INITIAL_ADVERTISE_PEER_URLS") {
+        return;
+    }
+    let Some(listed) = settings.own_listing() else {
+        if !settings.declared_existing && settings.init.cluster_domain.is_none() {
+            let name = &settings.name;
+            report.error(list, format!("does not list this member, {name:?}; add it, or correct ETCD_NAME"));
+        }
+        return;
+    };
+    // Two names may be one host, which only DNS can tell.
+    let may_match = |a: &Url, b: &Url| {
+        a == b || (a.scheme == b.scheme && a.port == b.port && (a.ip().is_none() || b.ip().is_none()))
+    };
+    if let Some(url) = listed.urls.iter().find(|url| !settings.peer_urls.iter().any(|own| may_match(own, url))) {
+        let advertised = options.subject("initial-advertise-peer-urls");
+        report.error(list, format!("gives this member {url}, but {advertised}; make them equal"));
+    }
+}
+
+fn own_port(settings: &Settings, report: &mut Report) {
+    let Some(own) = &settings.init.upkeep.http else { return };
+    let is_everywhere = |url: &Url| url.ip().is_some_and(|ip| ip.is_unspecified());
+    let clashes =
+        |url: &Url| url.port == own.port && (url.host == own.host || is_everywhere(url) || is_everywhere(own));
+    let listeners = ["listen-client-urls", "listen-client-http-urls", "listen-peer-urls", "listen-metrics-urls"];
+    if let Some(option) = listeners.into_iter().find(|option| settings.options.urls(option).iter().any(clashes)) {
+        let problem = format!("{} has that port; choose another", settings.options.origin(option));
+        report.error(format!("ETCD_INIT_HTTP_ADDRESS={:?}", own.authority()), problem);
+    }
+}
+
+fn timers(settings: &Settings, report: &mut Report) {
+    let options = &settings.options;
+    let heartbeat = options.number("heartbeat-interval").unwrap_or(100);
+    let election = options.number("election-timeout").unwrap_or(1000);
+    if heartbeat == 0 {
+        report.error(options.subject("heartbeat-interval"), "use at least 1 ms");
+    } else if election > MAX_ELECTION_MILLIS {
+        report.error(options.subject("election-timeout"), format!("use at most {MAX_ELECTION_MILLIS} ms"));
+    } else if election / 5 < heartbeat
+        && !report.blames("ETCD_ELECTION_TIMEOUT")
+        && !report.blames("ETCD_HEARTBEAT_INTERVAL")
+    {
+        report.error(
+            options.subject("election-timeout"),
+            format!(
+                "{election} ms is under five times {} ({heartbeat} ms); use at least {} ms",
+                options.origin("heartbeat-interval"),
+                heartbeat.saturating_mul(5)
+            ),
+        );
+    }
+}
+
+pub fn files(settings: &Settings, report: &mut Report) {
+    for entry in settings.options.entries().filter(|entry| entry.opt.kind == Kind::File) {
+        if let Err(error) = File::open(entry.value.as_str().unwrap_or_default()) {
+            let uid = nix::unistd::geteuid();
+            report.error(entry, format!("cannot read the file: {error}; mount it readable for UID {uid}"));
+        }
+    }
+}
+
+fn tls(settings: &Settings, side: Side, report: &mut Report) {
+    let options = &settings.options;
+    let is_set = |name: &str| options.get(&side.option(name)).is_some();
+    for (first, second) in [("cert-file", "key-file"), ("client-cert-file", "client-key-file")] {
+        if is_set(first) != is_set(second) {
+            let (set, missing) = if is_set(first) { (first, second) } else { (second, first) };
+            let missing = options.origin(&side.option(missing));
+            report.error(options.subject(&side.option(set)), format!("needs {missing} too; set both or neither"));
+        }
+    }
+    let listen = side.listen_option();
+    let has_certificate = is_set("cert-file") || is_set("key-file") || options.is_on(&side.option("auto-tls"));
+    if options.urls(listen).iter().any(Url::is_tls) && !has_certificate {
+        let [certificate, key, auto] =
+            ["cert-file", "key-file", "auto-tls"].map(|name| options.origin(&side.option(name)));
+        report.error(
+            options.subject(listen),
+            format!("uses TLS with no certificate; set {certificate} and {key}, or {auto}=true"),
+        );
+    }
+}
+
+fn peers(settings: &Settings, report: &mut Report) {
+    let options = &settings.options;
+    if settings.others().next().is_none() {
+        return;
+    }
+    let listeners = options.urls("listen-peer-urls");
+    if listeners.iter().all(Url::is_socket) {
+        report.error(options.subject("listen-peer-urls"), "members find each other over TCP; use http or https");
+    } else if listeners.iter().all(Url::is_loopback) && !settings.peer_urls.iter().any(Url::is_loopback) {
+        report.warn(options.subject("listen-peer-urls"), "other machines cannot reach a loopback address; use 0.0.0.0");
+    }
+}

@@ -1,0 +1,144 @@
+//! The config file that a user mounted.
+
+use std::fmt;
+use std::path::Path;
+
+use serde::de::{DeserializeSeed, Deserializer, MapAccess, Visitor};
+use serde_json::Value;
+
+use super::options::Options;
+use super::render::MARKER;
+use super::report::{self, Report};
+use super::table::{self, Opt};
+use super::value::Kind;
+use crate::util::small_file::read_text;
+
+/// Whether something is at `path` that the init did not write. A power cut can leave the init's
+/// own file empty, or all zeros.
+pub fn belongs_to_user(path: &Path) -> bool {
+    match read_text(path) {
+        Ok(text) if text.bytes().all(|byte| byte == 0) => !path.symlink_metadata().is_ok_and(|found| found.is_file()),
+        Ok(text) => !text.starts_with(MARKER),
+        Err(_) => path.exists(),
+    }
+}
+
+pub fn read(path: &Path, options: &mut Options, report: &mut Report) {
+    let file = path.display();
+    let text = match read_text(path) {
+        Ok(text) if text.starts_with(MARKER) => return,
+        Ok(text) => text,
+        Err(error) => {
+            return report
+                .error(file, format!("cannot read this config file: {error}; mount it readable for this user"));
+        }
+    };
+    let (tree, spellings) = match parse(&text) {
+        Ok(parsed) => parsed,
+        Err(error) => return report.error(file, format!("not valid YAML: {error}; correct the file")),
+    };
+    let mut leaves = Vec::new();
+    match tree {
+        Value::Object(_) => flatten(Vec::new(), tree, &mut leaves),
+        Value::Null => {}
+        _ => report.error(&file, "holds no settings; write `key: value` lines, as etcd's --config-file takes"),
+    }
+    for (parts, value) in leaves {
+        let key = parts.join(".");
+        let origin = format!("{file}: {key}");
+        let Some(opt) = table::by_key(&key) else {
+            let hint = report::suggestion(&key, table::OPTIONS.iter().flat_map(Opt::keys));
+            report.warn(origin, format!("unknown key, passed to etcd as it is{hint}"));
+            options.unknown.insert(parts, value);
+            continue;
+        };
+        let spelling = spellings.iter().find(|(known, _)| *known == key).map(|(_, text)| text.clone());
+        match spelling.or_else(|| as_typed(opt.kind, &value)) {
+            Some(text) if text.trim().is_empty() => {}
+            Some(text) if opt.kind == Kind::Secret => options.read(opt, origin, &text, report),
+            Some(text) => options.read(opt, origin, text.trim(), report),
+            None => report.error(origin, "holds a mapping; give it one value"),
+        }
+    }
+    options.mark_as_from_file();
+}
+
+type Spellings = Vec<(String, String)>;
+
+fn parse(text: &str) -> Result<(Value, Spellings), serde_saphyr::Error> {
+    // A snippet of the file in an error could show a secret.
+    let quiet = || serde_saphyr::options! { with_snippet: false };
+    let tree: Value = serde_saphyr::from_str_with_options(text, quiet())?;
+    let mut spellings = Vec::new();
+    if tree.is_object() {
+        let section = Section { path: String::new(), tree: &tree, spellings: &mut spellings };
+        serde_saphyr::with_deserializer_from_str_with_options(text, quiet(), |parser| section.deserialize(parser))?;
+    }
+    Ok((tree, spellings))
+}
+
+fn flatten(path: Vec<String>, value: Value, leaves: &mut Vec<(Vec<String>, Value)>) {
+    match value {
+        Value::Object(map) if path.is_empty() || table::is_section(&path.join(".")) => {
+            for (key, value) in map {
+                flatten([path.clone(), vec![key]].concat(), value, leaves);
+            }
+        }
+        Value::Null => {}
+        value => leaves.push((path, value)),
+    }
+}
+
+/// The value as it would be typed in a variable.
+fn as_typed(kind: Kind, value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(nanos) if kind == Kind::Nanos => Some(format!("{nanos}ns")),
+        Value::Array(items) => {
+            Some(items.iter().map(|item| as_typed(kind, item)).collect::<Option<Vec<_>>>()?.join(","))
+        }
+        Value::Object(_) => None,
+        other => Some(other.to_string()),
+    }
+}
+
+/// A second pass that keeps the spelling of text options: `name: 007` is not the number 7.
+struct Section<'a> {
+    path: String,
+    tree: &'a Value,
+    spellings: &'a mut Spellings,
+}
+
+impl<'de> DeserializeSeed<'de> for Section<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Section<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a mapping")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while let Some(key) = map.next_key::<String>()? {
+            let path = format!("{}{key}", self.path);
+            let kind = table::by_key(&path).map(|opt| opt.kind);
+            match (&self.tree[&key], kind) {
+                (tree @ Value::Object(_), None) => {
+                    map.next_value_seed(Section { path: path + ".", tree, spellings: self.spellings })?;
+                }
+                (
+                    Value::Bool(_) | Value::Number(_) | Value::String(_),
+                    Some(Kind::Text | Kind::Secret | Kind::File | Kind::Choice(_) | Kind::List),
+                ) => self.spellings.push((path, map.next_value()?)),
+                _ => drop(map.next_value::<serde::de::IgnoredAny>()?),
+            }
+        }
+        Ok(())
+    }
+}

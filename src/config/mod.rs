@@ -1,0 +1,250 @@
+//! Variables, the user's config file and arguments, turned into typed settings.
+//!
+//! Nothing here changes anything on disk or reads the process's own environment.
+
+mod arguments;
+pub mod checks;
+mod file;
+pub mod init;
+mod location;
+pub mod member_list;
+mod options;
+#[cfg(test)]
+mod properties;
+mod render;
+mod report;
+pub mod s3;
+mod snapshots;
+pub mod table;
+#[cfg(test)]
+mod tests;
+mod typed;
+pub mod upkeep;
+pub mod value;
+mod vars;
+mod version;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+pub use file::belongs_to_user;
+pub use init::{InitSettings, Password};
+pub use location::Location;
+pub use options::Options;
+pub use render::EtcdConfig;
+pub use report::Report;
+pub use snapshots::Keys;
+pub use vars::PASSED_TO_ETCD;
+pub use version::Version;
+
+use self::vars::Vars;
+use crate::protocol::roster::ListedMember;
+use crate::protocol::url::{self, Url};
+
+const DEFAULT_CONF_FILE: &str = "/opt/bitnami/etcd/conf/etcd.yaml";
+const DEFAULT_DATA_DIR: &str = "/bitnami/etcd/data";
+const DEFAULT_PEER_URL: &str = "http://localhost:2380";
+
+const DEFAULT_QUOTA_BYTES: i64 = 2 << 30;
+
+const DEFAULTS: &[(&str, &str)] = &[
+    ("name", "default"),
+    ("data-dir", DEFAULT_DATA_DIR),
+    ("listen-client-urls", "http://0.0.0.0:2379"),
+    ("advertise-client-urls", "http://127.0.0.1:2379"),
+    ("listen-peer-urls", DEFAULT_PEER_URL),
+    ("initial-cluster-token", "etcd-cluster"),
+    // etcd's default under flags. A config file has none, and then never compacts.
+    ("auto-compaction-mode", "periodic"),
+];
+
+/// Which of a member's two sets of listeners and certificates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Client,
+    Peer,
+}
+
+impl Side {
+    /// This side's name for a TLS option.
+    pub fn option(self, name: &str) -> String {
+        match self {
+            Self::Client => name.to_owned(),
+            Self::Peer => format!("peer-{name}"),
+        }
+    }
+
+    pub fn listen_option(self) -> &'static str {
+        match self {
+            Self::Client => "listen-client-urls",
+            Self::Peer => "listen-peer-urls",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub init: InitSettings,
+    pub options: Options,
+    pub name: String,
+    pub data_dir: PathBuf,
+    /// Where another entrypoint would have put the data, given the same settings.
+    pub other_data_dirs: Vec<PathBuf>,
+    pub wal_dir: Option<PathBuf>,
+    /// The advertised ones. Never empty.
+    pub peer_urls: Vec<Url>,
+    pub members: Vec<ListedMember>,
+    /// Whether the user gave a member list, or `members` is just this member.
+    pub has_member_list: bool,
+    pub declared_existing: bool,
+}
+
+impl Settings {
+    /// A value with an error in the report falls back to its default, so that later checks run.
+    pub fn load(environment: &[(OsString, OsString)], arguments: &[String]) -> (Self, Report) {
+        let mut report = Report::default();
+        let vars = Vars::read(environment, &mut report);
+        let init = InitSettings::read(&vars, &mut report);
+        let arguments = arguments::parse(arguments, &mut report);
+
+        let mut options = Options::default();
+        let named_file = arguments.config_file.map(PathBuf::from).or(init.config_file.clone());
+        match (named_file, init.conf_file()) {
+            (Some(path), _) => file::read(&path, &mut options, &mut report),
+            (None, path) if belongs_to_user(path) => file::read(path, &mut options, &mut report),
+            (None, path) if path.exists() => {}
+            (None, path) => warn_of_unread_file(&path.with_file_name("etcd.conf.yml"), &mut report),
+        }
+        // Beside a file, or any ETCD_CFG_*, etcd took neither its name nor its directory from a variable.
+        let had_file = options.entries().next().is_some() || vars.iter().any(|(name, _)| name.starts_with("ETCD_CFG_"));
+        let by_name = had_file.then(|| format!("{}.etcd", options.text("name").unwrap_or("default")));
+        let of_file: Vec<_> = options.text("data-dir").map(str::to_owned).into_iter().chain(by_name).collect();
+
+        let mut set: Vec<_> = vars.iter().filter_map(|(name, var)| Some((name, vars::option(name)?, var))).collect();
+        set.sort_by_key(|(name, ..)| (name.starts_with("ETCD_CFG_"), !name.contains("_EXPERIMENTAL_")));
+        for (_, opt, var) in set {
+            options.read(opt, var.origin.clone(), &var.text, &mut report);
+        }
+        for (opt, origin, text) in arguments.options {
+            options.read(opt, origin, &text, &mut report);
+        }
+        let mut settings = Self::complete(init, options, &mut report);
+        settings.other_data_dirs.extend(of_file.into_iter().map(PathBuf::from));
+        (settings, report)
+    }
+
+    fn complete(init: InitSettings, mut options: Options, report: &mut Report) -> Self {
+        for (name, value) in DEFAULTS {
+            options.set_default(name, *value);
+        }
+        // On under flags, but off under etcd 3.4's config file.
+        options.set_default("enable-grpc-gateway", true);
+        let name = options.text("name").unwrap_or_default().to_owned();
+
+        let mut peer_urls = options.urls("initial-advertise-peer-urls");
+        let fallback = Url::parse(DEFAULT_PEER_URL).expect("the default is a URL");
+        let list = options.text("initial-cluster").unwrap_or_default();
+        let mut members = member_list::parse(list, peer_urls.first().unwrap_or(&fallback)).unwrap_or_else(|problem| {
+            report.error(options.subject("initial-cluster"), problem);
+            Vec::new()
+        });
+        // A list of bare hosts knows this member by its URL alone.
+        if !list.contains('=')
+            && let Some(me) = members.iter_mut().find(|member| member.urls.iter().any(|url| peer_urls.contains(url)))
+        {
+            me.name.clone_from(&name);
+        }
+        if peer_urls.is_empty() {
+            peer_urls = members.iter().find(|member| member.name == name).map_or(vec![fallback], |me| me.urls.clone());
+        }
+        let has_member_list = !members.is_empty();
+        if !has_member_list {
+            members.push(ListedMember { name: name.clone(), urls: peer_urls.clone() });
+        }
+        options.set("initial-advertise-peer-urls", url::strings(&peer_urls).join(","));
+
+        let mut settings = Self {
+            other_data_dirs: vec![DEFAULT_DATA_DIR.into(), format!("{name}.etcd").into()],
+            name,
+            data_dir: options.text("data-dir").unwrap_or_default().into(),
+            wal_dir: options.text("wal-dir").map(PathBuf::from),
+            declared_existing: options.text("initial-cluster-state") == Some("existing"),
+            peer_urls,
+            members,
+            has_member_list,
+            options,
+            init,
+        };
+        if settings.etcd_discovery_option().is_none() {
+            let list = member_list::join(
+                settings.members.iter().map(|member| (member.name.as_str(), url::strings(&member.urls))),
+            );
+            settings.options.set("initial-cluster", list);
+        }
+        settings
+    }
+
+    pub fn use_data_dir(&mut self, path: &Path) {
+        self.options.set("data-dir", path.to_string_lossy());
+        self.data_dir = path.to_owned();
+    }
+
+    /// The option that makes etcd find its cluster without the init.
+    pub fn etcd_discovery_option(&self) -> Option<&'static str> {
+        let is_set = |name: &&str| self.options.get(name).is_some_and(|entry| entry.value != "off");
+        ["discovery", "discovery-srv", "discovery-endpoints", "proxy"].into_iter().find(is_set)
+    }
+
+    pub fn own_listing(&self) -> Option<&ListedMember> {
+        self.members.iter().find(|member| member.name == self.name)
+    }
+
+    pub fn others(&self) -> impl Iterator<Item = &ListedMember> {
+        let is_me = |member: &ListedMember| {
+            member.name == self.name || member.urls.iter().any(|url| self.peer_urls.contains(url))
+        };
+        self.members.iter().filter(move |member| !is_me(member))
+    }
+
+    /// Whether a client needs neither a password nor a certificate.
+    pub fn is_open(&self) -> bool {
+        let asks_for_certificate =
+            self.options.is_on("client-cert-auth") || self.options.get("trusted-ca-file").is_some();
+        let all_tls = self
+            .options
+            .urls("listen-client-urls")
+            .iter()
+            .all(|url| url.is_tls() || url.is_loopback() || url.is_socket());
+        self.init.root_password.is_none() && !(asks_for_certificate && all_tls)
+    }
+
+    /// `None` where it is turned off.
+    pub fn quota_bytes(&self) -> Option<i64> {
+        match self.options.get("quota-backend-bytes").and_then(|entry| entry.value.as_i64()) {
+            None | Some(0) => Some(DEFAULT_QUOTA_BYTES),
+            Some(quota) => (quota > 0).then_some(quota),
+        }
+    }
+
+    /// With less than a twentieth of the quota free, a cleared NOSPACE alarm would be back at once.
+    pub fn fits_quota(&self, db_bytes: i64) -> bool {
+        self.quota_bytes().is_none_or(|quota| db_bytes <= quota - quota / 20)
+    }
+
+    pub fn depends_on_version(&self) -> bool {
+        self.options.entries().any(|entry| entry.opt.depends_on_version())
+            || self.options.text("logger") == Some("capnslog")
+    }
+}
+
+impl InitSettings {
+    pub fn conf_file(&self) -> &Path {
+        self.conf_file.as_deref().unwrap_or(Path::new(DEFAULT_CONF_FILE))
+    }
+}
+
+fn warn_of_unread_file(path: &Path, report: &mut Report) {
+    if path.exists() {
+        report.warn(path.display(), "not read; point ETCD_CONFIG_FILE at it to use it");
+    }
+}

@@ -1,0 +1,155 @@
+//! The environment, cleaned: trimmed, unquoted, empty values dropped and `_FILE` forms read.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+use super::report::{self, Report};
+use super::{init, table};
+use crate::util::small_file::read_text;
+
+/// Set by Bitnami's image for its own scripts.
+const IGNORED: &[&str] = &[
+    "ETCD_ACTIVE_ENDPOINTS",
+    "ETCD_BASE_DIR",
+    "ETCD_BIN_DIR",
+    "ETCD_CONF_DIR",
+    "ETCD_DEFAULT_CONF_DIR",
+    "ETCD_DISABLE_STORE_MEMBER_ID",
+    "ETCD_NEW_MEMBERS_ENV_FILE",
+    "ETCD_TMP_DIR",
+    "ETCD_VERSION",
+    "ETCD_VOLUME_DIR",
+];
+
+/// etcd reads this from its environment and from nowhere else.
+pub const PASSED_TO_ETCD: &str = "ETCD_UNSUPPORTED_ARCH";
+
+pub struct Var {
+    pub text: String,
+    /// The name as the user wrote it, with any `_FILE`.
+    pub origin: String,
+}
+
+#[derive(Default)]
+pub struct Vars(BTreeMap<String, Var>);
+
+impl Vars {
+    pub fn read(environment: &[(OsString, OsString)], report: &mut Report) -> Self {
+        let mut vars = Self::default();
+        let mut files = Vec::new();
+        let mut ignored = Vec::new();
+        for (name, value) in environment {
+            let name = name.to_string_lossy();
+            if !name.starts_with("ETCD_") && !is_known(&name) && !name.strip_suffix("_FILE").is_some_and(is_known) {
+                continue;
+            }
+            let Some(value) = value.to_str() else {
+                report.error(&name, "the value is not UTF-8; set it again as UTF-8 text");
+                continue;
+            };
+            if value.trim().is_empty() {
+                continue;
+            }
+            match name.strip_suffix("_FILE") {
+                _ if is_known(&name) => vars.insert(&name, &name, value, report),
+                _ if IGNORED.contains(&&*name) => ignored.push(name.into_owned()),
+                Some(base) if is_known(base) => files.push((base.to_owned(), unquote(&name, value, report))),
+                _ if name == PASSED_TO_ETCD || is_service_link(&name, value) => {}
+                _ => report.warn(&name, format!("unknown variable, ignored{}", suggestion(&name))),
+            }
+        }
+        for (base, path) in files {
+            let origin = format!("{base}_FILE");
+            match read_text(Path::new(&path)) {
+                Ok(text) if text.trim().is_empty() && is_secret(&base) => {
+                    report.error(
+                        format!("{origin}={path:?}"),
+                        "the file is empty; put the value in it, or unset the variable",
+                    );
+                }
+                Ok(text) => vars.insert(&base, &origin, text.trim_end_matches(['\r', '\n']), report),
+                Err(error) => report.error(
+                    format!("{origin}={path:?}"),
+                    format!("cannot read the file: {error}; mount it readable for this user, or unset the variable"),
+                ),
+            }
+        }
+        if !ignored.is_empty() {
+            report.warn(ignored.join(", "), "accepted for compatibility, with no effect");
+        }
+        vars
+    }
+
+    fn insert(&mut self, name: &str, origin: &str, value: &str, report: &mut Report) {
+        // Quotes and spaces can be part of a password, and quotes part of a token.
+        let text = match name {
+            _ if name.ends_with("_PASSWORD") => value.to_owned(),
+            _ if name.ends_with("_TOKEN") => value.trim().to_owned(),
+            _ => unquote(origin, value, report),
+        };
+        if !text.is_empty() {
+            self.0.insert(name.to_owned(), Var { text, origin: origin.to_owned() });
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Var> {
+        self.0.get(name)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Var)> {
+        self.0.iter().map(|(name, var)| (name.as_str(), var))
+    }
+}
+
+fn unquote(name: &str, value: &str, report: &mut Report) -> String {
+    let value = value.trim();
+    let inside = |quote| value.strip_prefix(quote)?.strip_suffix(quote);
+    match inside('"').or_else(|| inside('\'')) {
+        Some(inside) => {
+            report.warn(name, "dropped the quotes around the value");
+            inside.trim().to_owned()
+        }
+        None => value.to_owned(),
+    }
+}
+
+fn is_secret(name: &str) -> bool {
+    ["_PASSWORD", "_TOKEN", "_ACCESS_KEY", "_IDENTITY", "_RECIPIENTS"].iter().any(|kind| name.ends_with(kind))
+}
+
+fn is_known(name: &str) -> bool {
+    init::VARIABLES.contains(&name) || option(name).is_some()
+}
+
+/// The option that `ETCD_X` or `ETCD_CFG_X` sets.
+pub fn option(variable: &str) -> Option<&'static table::Opt> {
+    let flag = |suffix: &str| suffix.to_ascii_lowercase().replace('_', "-");
+    let Some(key) = variable.strip_prefix("ETCD_CFG_").map(flag) else {
+        return table::by_flag(&flag(variable.strip_prefix("ETCD_")?));
+    };
+    let (section, key_inside) = match key.split_once('-') {
+        Some((side @ ("client" | "peer"), rest)) => (side, rest),
+        _ => ("client", key.as_str()),
+    };
+    let key_inside = if key_inside == "ca-file" { "trusted-ca-file" } else { key_inside };
+    let in_section = |key: &str| table::by_key(&format!("{section}-transport-security.{key}"));
+    // `ETCD_CFG_CLIENT_CERT_FILE` is the section's `cert-file`, so the section goes first.
+    in_section(key_inside).or_else(|| table::by_key(&key)).or_else(|| in_section(&format!("client-{key_inside}")))
+}
+
+/// Kubernetes adds these for every Service whose name starts with `etcd`.
+fn is_service_link(name: &str, value: &str) -> bool {
+    let of_one_port = ["_TCP", "_UDP", "_SCTP"].iter().any(|protocol| name.contains(protocol));
+    name.ends_with("_SERVICE_HOST")
+        || name.contains("_SERVICE_PORT")
+        || (name.contains("_PORT_") && of_one_port)
+        || (name.ends_with("_PORT") && value.contains("://"))
+}
+
+fn suggestion(unknown: &str) -> String {
+    let prefix = if unknown.starts_with("ETCD_CFG_") { "cfg-" } else { "" };
+    let options = table::OPTIONS.iter().flat_map(table::Opt::flags);
+    let options = options.map(|flag| table::variable(&format!("{prefix}{flag}")));
+    report::suggestion(unknown, options.chain(init::VARIABLES.iter().map(|name| name.to_string())))
+}

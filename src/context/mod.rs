@@ -1,0 +1,120 @@
+//! One member's settings, volume, binary and connections: what starting it and looking after it both need.
+
+mod running_etcd;
+mod status;
+
+use std::cell::Cell;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use futures_util::future::join_all;
+
+pub use self::running_etcd::RunningEtcd;
+pub use self::status::{LearnerLag, RuntimeStatus};
+use crate::backup::Catalog;
+use crate::config::{Location, Settings, Version};
+use crate::etcd::{Binary, Connector};
+use crate::peers::Peers;
+use crate::process::Children;
+use crate::protocol::retention::ClusterHints;
+use crate::protocol::roster::ListedMember;
+use crate::protocol::{Member, Pause, url};
+use crate::util::blocking::off_thread;
+use crate::volume::Volume;
+
+pub struct Context {
+    pub settings: Arc<Settings>,
+    pub volume: Volume,
+    pub connector: Connector,
+    pub peers: Peers,
+    pub children: Children,
+    pub status: RuntimeStatus,
+    /// The error says why there is none. Only starting etcd needs one.
+    binary: Result<Binary, String>,
+    version: Cell<Option<Version>>,
+}
+
+impl Context {
+    pub fn new(settings: Settings, children: Children) -> Self {
+        let settings = Arc::new(settings);
+        Self {
+            volume: Volume::new(&settings),
+            connector: Connector::new(settings.clone()),
+            peers: Peers::new(settings.clone()),
+            binary: Binary::find(&settings.init),
+            version: Cell::new(None),
+            status: RuntimeStatus::default(),
+            settings,
+            children,
+        }
+    }
+
+    pub fn binary(&self) -> Result<&Binary> {
+        self.binary.as_ref().map_err(|why| anyhow!("ETCD_INIT_ETCD_BIN: {why}"))
+    }
+
+    /// The volume remembers the answer, so an ordinary restart does not run `etcd --version`.
+    pub async fn etcd_version(&self) -> Result<Version> {
+        match self.version.get().or(self.volume.known_version(&self.binary()?.fingerprint())) {
+            Some(version) => Ok(version),
+            None => self.ask_etcd_version().await,
+        }
+    }
+
+    pub async fn ask_etcd_version(&self) -> Result<Version> {
+        let version = self.binary()?.ask_version(&self.children).await?;
+        self.version.set(Some(version));
+        Ok(version)
+    }
+
+    /// The version to write options for. Most settings read the same in all.
+    pub async fn config_version(&self) -> Result<Version> {
+        if self.settings.depends_on_version() { self.etcd_version().await } else { Ok(Version::NEWEST) }
+    }
+
+    pub fn peer_urls(&self) -> Vec<String> {
+        url::strings(&self.settings.peer_urls)
+    }
+
+    pub fn pause(&self) -> Pause {
+        Pause::new(self.settings.init.paused || self.volume.has_pause_file())
+    }
+
+    /// The ids of the members whose etcd answers on either port. A Job has no peer certificate.
+    pub async fn answering(&self, members: &[Member], cluster_id: u64) -> Vec<u64> {
+        let id_if_it_answers = async |member: &Member| {
+            let answers = self.peers.member_list_of(member, cluster_id).await.is_some()
+                || self.connector.reach(member).await.is_ok();
+            answers.then_some(member.id)
+        };
+        join_all(members.iter().map(id_if_it_answers)).await.into_iter().flatten().collect()
+    }
+
+    /// Where a packed snapshot is unpacked. The volume has space for a db, where /tmp may not.
+    pub fn scratch_dir(&self) -> PathBuf {
+        let data_dir = &self.volume.data_dir.path;
+        if data_dir.is_dir() && self.volume.check().is_ok() { data_dir.clone() } else { std::env::temp_dir() }
+    }
+
+    /// Runs `work` on the catalog of a store, off the main thread.
+    pub async fn with_catalog<T: Send + 'static>(
+        &self,
+        store: &Location,
+        work: impl FnOnce(&mut Catalog) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let settings = self.settings.clone();
+        let store = store.clone();
+        let scratch_dir = self.scratch_dir();
+        off_thread(move || work(&mut Catalog::new(&store, &settings.init, scratch_dir)?)).await
+    }
+
+    /// What this member can tell its own cluster's snapshots by.
+    pub fn cluster_hints(&self) -> ClusterHints {
+        let listed_urls = self.settings.members.iter().flat_map(ListedMember::url_strings);
+        ClusterHints {
+            ids: self.volume.data_dir.db().map(|db| db.member_ids()).unwrap_or_default(),
+            peer_urls: listed_urls.chain(self.peer_urls()).collect(),
+        }
+    }
+}

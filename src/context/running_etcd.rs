@@ -1,0 +1,143 @@
+//! One run of this member's etcd. Its connections stay open, which is what keeps probes and idling cheap.
+
+use std::cell::{Cell, RefCell};
+use std::path::PathBuf;
+
+use nix::unistd::Pid;
+
+use crate::etcd::{Connector, EtcdClient, EtcdError, LocalPort, LogEvents, Reached};
+use crate::protocol::LocalMemberList;
+use crate::protocol::upkeep::AlarmKind;
+
+pub struct RunningEtcd {
+    pid: Pid,
+    pub events: LogEvents,
+    connector: Connector,
+    socket_dir: Option<PathBuf>,
+    client: RefCell<Option<EtcdClient>>,
+    peer_port: RefCell<Option<LocalPort>>,
+    health_port: RefCell<Option<LocalPort>>,
+    has_loaded: Cell<bool>,
+    /// The cluster's version is decided, which it then stays.
+    has_cluster_version: Cell<bool>,
+    /// Its Status call has asked for a login. Each such refusal costs etcd a log line.
+    hides_alarms: Cell<bool>,
+}
+
+impl RunningEtcd {
+    pub fn new(pid: Pid, events: LogEvents, connector: Connector, socket_dir: Option<PathBuf>) -> Self {
+        Self {
+            pid,
+            events,
+            connector,
+            socket_dir,
+            client: RefCell::default(),
+            peer_port: RefCell::default(),
+            health_port: RefCell::default(),
+            has_loaded: Cell::default(),
+            has_cluster_version: Cell::default(),
+            hides_alarms: Cell::default(),
+        }
+    }
+
+    /// Runs `work` on the open connection, or on a new one if the last call got no answer.
+    async fn call<T>(&self, work: impl AsyncFnOnce(&EtcdClient) -> Result<T, EtcdError>) -> Result<T, EtcdError> {
+        let open = self.client.borrow().clone();
+        let client = match open {
+            Some(client) => client,
+            None => self.connector.connect_locally(self.socket_dir.as_deref()).await?,
+        };
+        let result = work(&client).await;
+        let is_still_good = !result.as_ref().is_err_and(EtcdError::is_unanswered);
+        self.client.replace(is_still_good.then_some(client));
+        result
+    }
+
+    /// A connection that has just answered.
+    pub async fn client(&self) -> Result<EtcdClient, EtcdError> {
+        self.call(async |client| client.has_leader().await.map(|_| client.clone())).await
+    }
+
+    pub async fn has_leader(&self) -> bool {
+        self.call(async |client| client.has_leader().await).await == Ok(true)
+    }
+
+    /// Succeeds on a voter with quorum.
+    pub async fn read_through_quorum(&self) -> Result<(), EtcdError> {
+        self.call(async |client| client.read_through_quorum().await.map(drop)).await
+    }
+
+    pub async fn status(&self, member_id: u64) -> Result<Reached, EtcdError> {
+        self.call(async |client| {
+            Ok(Reached { status: client.status_if_listed(member_id).await?, client: client.clone() })
+        })
+        .await
+    }
+
+    /// The kinds of alarm that are raised, from a voter with quorum. This never logs in.
+    pub async fn alarms_through_quorum(&self) -> Result<Vec<AlarmKind>, EtcdError> {
+        self.call(async |client| {
+            let (read, alarms) = tokio::join!(client.read_through_quorum(), self.alarms(client));
+            if !read?.needs_login {
+                // Authentication may have been turned off again.
+                self.hides_alarms.set(false);
+            }
+            alarms
+        })
+        .await
+    }
+
+    async fn alarms(&self, client: &EtcdClient) -> Result<Vec<AlarmKind>, EtcdError> {
+        if !self.hides_alarms.get()
+            && let Some(alarms) = client.alarms_if_public().await?
+        {
+            return Ok(alarms.iter().map(|alarm| alarm.kind).collect());
+        }
+        self.hides_alarms.set(true);
+        let open = self.health_port.take();
+        let mut port = open.unwrap_or_else(|| self.connector.local_health_port(self.socket_dir.as_deref()));
+        // Where `/health` is out of reach, the read through quorum still stands.
+        let is_corrupt = port.has_corrupt_alarm().await.unwrap_or(false);
+        self.health_port.replace(Some(port));
+        Ok(if is_corrupt { vec![AlarmKind::Corrupt] } else { Vec::new() })
+    }
+
+    async fn on_peer_port<T>(
+        &self,
+        work: impl AsyncFnOnce(&mut LocalPort) -> Result<T, EtcdError>,
+    ) -> Result<T, EtcdError> {
+        let mut port = self.peer_port.take().unwrap_or_else(|| self.connector.local_peer_port());
+        let result = work(&mut port).await;
+        if result.is_ok() {
+            self.has_loaded.set(true);
+        }
+        self.peer_port.replace(Some(port));
+        result
+    }
+
+    pub async fn member_list(&self) -> Result<LocalMemberList, EtcdError> {
+        self.on_peer_port(async |port| port.member_list().await).await
+    }
+
+    /// Asks the peer port, so an answer also shows that etcd responds.
+    pub async fn ask_for_cluster_version(&self) -> Result<bool, EtcdError> {
+        let has_version = self.on_peer_port(async |port| port.has_cluster_version().await).await?;
+        self.has_cluster_version.set(has_version);
+        Ok(has_version)
+    }
+
+    /// As of the last time that it was asked.
+    pub fn has_cluster_version(&self) -> bool {
+        self.has_cluster_version.get()
+    }
+
+    /// Its peer port has answered. That takes no quorum, only its own data.
+    pub fn has_loaded(&self) -> bool {
+        self.has_loaded.get()
+    }
+
+    pub fn is_stopped_by_signal(&self) -> bool {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.pid)).unwrap_or_default();
+        stat.rsplit_once(") ").is_some_and(|(_name, fields)| fields.starts_with('T'))
+    }
+}

@@ -1,0 +1,86 @@
+//! What the running init knows about itself. The supervisor and the tasks write it, and probes read it.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Instant;
+
+use tokio::sync::Notify;
+
+use super::RunningEtcd;
+use crate::protocol::{Mode, Reason};
+
+pub struct RuntimeStatus {
+    etcd: RefCell<Option<Rc<RunningEtcd>>>,
+    /// Of the last plan.
+    mode: Cell<Mode>,
+    reason: RefCell<Reason>,
+    /// Since when no etcd has run.
+    pub waiting_since: Cell<Option<Instant>>,
+    /// Kept only while this member leads.
+    pub learner_lags: RefCell<Vec<LearnerLag>>,
+    /// How often each task that has ever been started has panicked.
+    pub task_panics: RefCell<BTreeMap<&'static str, u64>>,
+    pub members_changed: Notify,
+    /// Notified when a peer's reset asks this cluster to stop.
+    pub reset_seen: Notify,
+}
+
+#[derive(Clone)]
+pub struct LearnerLag {
+    pub name: String,
+    pub entries: u64,
+}
+
+impl Default for RuntimeStatus {
+    fn default() -> Self {
+        Self {
+            etcd: RefCell::default(),
+            mode: Cell::new(Mode::Wait),
+            reason: RefCell::new(Reason::Starting),
+            waiting_since: Cell::new(Some(Instant::now())),
+            learner_lags: RefCell::default(),
+            task_panics: RefCell::default(),
+            members_changed: Notify::new(),
+            reset_seen: Notify::new(),
+        }
+    }
+}
+
+impl RuntimeStatus {
+    /// `None` while the init waits, prepares data or stops etcd.
+    pub fn etcd(&self) -> Option<Rc<RunningEtcd>> {
+        self.etcd.borrow().clone()
+    }
+
+    pub fn still_runs(&self, etcd: &Rc<RunningEtcd>) -> bool {
+        self.etcd.borrow().as_ref().is_some_and(|running| Rc::ptr_eq(running, etcd))
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.mode.get()
+    }
+
+    pub fn reason(&self) -> Reason {
+        self.reason.borrow().clone()
+    }
+
+    pub fn note_plan(&self, mode: Mode, reason: Reason) {
+        self.mode.set(mode);
+        self.reason.replace(reason);
+    }
+
+    pub fn note_launch(&self, etcd: Rc<RunningEtcd>) {
+        self.etcd.replace(Some(etcd));
+        self.waiting_since.set(None);
+    }
+
+    /// Only the first reason for one stop is kept.
+    pub fn note_stop(&self, reason: Reason) {
+        if self.etcd.take().is_some() {
+            self.waiting_since.set(Some(Instant::now()));
+            self.note_plan(Mode::Wait, reason);
+            self.learner_lags.take();
+        }
+    }
+}

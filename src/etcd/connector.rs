@@ -1,0 +1,66 @@
+//! Opens connections to etcd's client ports, and holds the login that they share.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use etcd_client::{Channel, Client};
+use http::HeaderValue;
+use hyper_util::rt::TokioIo;
+use tonic::transport::Endpoint;
+use tower::util::BoxCloneSyncService;
+use tower::{ServiceExt, service_fn};
+
+use super::{EtcdClient, EtcdError};
+use crate::config::{Settings, Side};
+use crate::net::tls::{self, Target};
+use crate::net::{NetError, transport};
+use crate::protocol::url::Url;
+
+#[derive(Clone)]
+pub struct Connector {
+    pub(super) settings: Arc<Settings>,
+    /// One member's token works on all, even on learners, which cannot log anyone in.
+    token: Arc<Mutex<Option<HeaderValue>>>,
+}
+
+impl Connector {
+    pub fn new(settings: Arc<Settings>) -> Self {
+        Self { settings, token: Arc::default() }
+    }
+
+    pub(super) fn token(&self) -> MutexGuard<'_, Option<HeaderValue>> {
+        self.token.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A simple token names a raft index. A cluster that is not there yet, as after a recovery, holds the call until
+    /// it is.
+    pub fn forget_token(&self) {
+        *self.token() = None;
+    }
+
+    /// The client never reconnects, so that calls in a row reach one member even behind a shared Service.
+    pub async fn connect(&self, url: &Url, target: Target) -> Result<EtcdClient, EtcdError> {
+        let tls_config = || {
+            let mut config = tls::client(&self.settings, Side::Client, target)?;
+            config.alpn_protocols = vec![b"h2".to_vec()];
+            Ok(config)
+        };
+        let mut stream = Some(transport::connect(url, tls_config).await?);
+        let only_once = service_fn(move |_| {
+            let stream = stream.take().ok_or_else(|| std::io::Error::other("the connection was closed"));
+            std::future::ready(stream.map(TokioIo::new))
+        });
+        let channel = Endpoint::from_static("http://etcd").connect_with_connector(only_once).await;
+        let channel = channel.map_err(|error| NetError::of(&error))?;
+
+        let connector = self.clone();
+        let add_token = move |mut request: http::Request<tonic::body::Body>| {
+            if let Some(token) = connector.token().clone() {
+                request.headers_mut().insert("token", token);
+            }
+            request
+        };
+        let with_token = BoxCloneSyncService::new(channel.clone().map_err(Into::into).map_request(add_token));
+        let client = Client::from_channel(Channel::Custom(with_token), None).await?;
+        Ok(EtcdClient::new(client, channel, self.clone()))
+    }
+}

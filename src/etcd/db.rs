@@ -1,0 +1,148 @@
+//! What etcd's db file, or a snapshot of it, says about itself.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use prost::Message;
+use serde::Deserialize;
+
+use super::bolt::Bolt;
+use super::lineage::{LINEAGE_KEY, Lineage};
+use super::wal::RaftPosition;
+use crate::config::Version;
+use crate::protocol::{History, Member};
+
+/// Bounds a list of ids that grows with every member that was ever removed.
+const MAX_OLD_IDS: usize = 512;
+
+#[derive(Message)]
+struct KeyValue {
+    #[prost(bytes, tag = "1")]
+    key: Vec<u8>,
+    #[prost(bytes, tag = "5")]
+    value: Vec<u8>,
+}
+
+pub struct Db(Bolt);
+
+impl Db {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        Self::new(File::open(path)?)
+    }
+
+    pub fn new(file: File) -> io::Result<Self> {
+        Bolt::new(file).map(Self)
+    }
+
+    /// Reads all of it.
+    pub fn check(&self) -> io::Result<()> {
+        self.0.check()
+    }
+
+    /// Reads all of a db that no recovery has written to.
+    pub fn history(&self) -> io::Result<History> {
+        if !self.0.has_bucket("meta")? || !self.0.has_bucket("key")? {
+            return Err(io::Error::new(ErrorKind::InvalidData, "it is a database of another program"));
+        }
+        let lineage = self.0.find_last("key", |(_, stored)| {
+            // The key is the first field, so most values need no decoding.
+            stored.get(2..)?.starts_with(LINEAGE_KEY.as_bytes()).then_some(())?;
+            let pair = KeyValue::decode(stored.as_slice()).ok().filter(|pair| pair.key == LINEAGE_KEY.as_bytes())?;
+            serde_json::from_slice::<Lineage>(&pair.value).ok()
+        })?;
+        let Lineage { generation, ancestors, .. } = lineage.unwrap_or_default();
+        let ids = self.member_ids().into_iter().chain(ancestors).collect();
+        Ok(History { generation, revision: self.revision()?, ids })
+    }
+
+    /// Of the last entry that it holds. etcd 3.4 stores no term.
+    pub fn position(&self) -> io::Result<RaftPosition> {
+        let number = |key| Ok::<_, io::Error>(self.0.get("meta", key)?.and_then(leading_number).unwrap_or(0));
+        Ok(RaftPosition { term: number("term")?, index: number("consistent_index")? })
+    }
+
+    /// Of the members that it has or had.
+    pub fn member_ids(&self) -> Vec<u64> {
+        let ids = |bucket| {
+            let keys = self.0.pairs(bucket).unwrap_or_default().into_iter();
+            keys.filter_map(|(key, _)| u64::from_str_radix(str::from_utf8(&key).ok()?, 16).ok()).take(MAX_OLD_IDS)
+        };
+        ids("members").chain(ids("members_removed")).collect()
+    }
+
+    /// 1 for a store that was never written to.
+    pub fn revision(&self) -> io::Result<u64> {
+        // Compaction can remove the newest revision, if that was a deletion.
+        let revisions = [self.0.last_key("key")?, self.0.get("meta", "finishedCompactRev")?];
+        Ok(revisions.into_iter().flatten().filter_map(leading_number).fold(1, u64::max))
+    }
+
+    /// The revision of the last compaction that has finished.
+    pub fn compacted_at(&self) -> io::Result<Option<u64>> {
+        Ok(self.0.get("meta", "finishedCompactRev")?.and_then(leading_number))
+    }
+
+    pub fn has_authentication(&self) -> io::Result<bool> {
+        Ok(self.0.get("auth", "authEnabled")?.is_some_and(|value| value == [1]))
+    }
+
+    /// No keys and no users, as a start that failed early leaves it.
+    pub fn is_blank(&self) -> io::Result<bool> {
+        Ok(self.revision()? == 1 && self.0.last_key("authUsers")?.is_none())
+    }
+
+    /// `None` until all the first members have been up, when etcd says 3.0.
+    pub fn cluster_version(&self) -> Option<Version> {
+        let text = self.0.get("cluster", "clusterVersion").ok()??;
+        Version::parse(str::from_utf8(&text).ok()?).filter(|version| version.minor > 0)
+    }
+
+    pub fn members(&self) -> Vec<Member> {
+        let pairs = self.0.pairs("members").unwrap_or_default();
+        pairs
+            .iter()
+            .filter_map(|(_, json)| serde_json::from_slice::<StoredMember>(json).ok())
+            .map(Member::from)
+            .collect()
+    }
+
+    pub fn has_removed(&self, member_id: u64) -> bool {
+        self.0.get("members_removed", &format!("{member_id:x}")).is_ok_and(|found| found.is_some())
+    }
+}
+
+fn leading_number(bytes: Vec<u8>) -> Option<u64> {
+    bytes.first_chunk().copied().map(u64::from_be_bytes)
+}
+
+/// Whether a file is itself at fault, and not our access to it.
+pub fn is_damage(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::UnexpectedEof)
+}
+
+/// A member as etcd writes it, in the db and on `/members`.
+#[derive(Deserialize)]
+pub(super) struct StoredMember {
+    id: u64,
+    #[serde(default)]
+    name: String,
+    #[serde(default, rename = "peerURLs")]
+    peer_urls: Option<Vec<String>>,
+    #[serde(default, rename = "clientURLs")]
+    client_urls: Option<Vec<String>>,
+    #[serde(default, rename = "isLearner")]
+    learner: bool,
+}
+
+impl From<StoredMember> for Member {
+    fn from(stored: StoredMember) -> Self {
+        Self {
+            id: stored.id,
+            name: stored.name,
+            peer_urls: stored.peer_urls.unwrap_or_default(),
+            client_urls: stored.client_urls.unwrap_or_default(),
+            is_learner: stored.learner,
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Reaches this member's own etcd, at addresses that its certificate need not name.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::peer_port::{self, MEMBERS_ROUTE, VERSION_ROUTE};
+use super::{Connector, EtcdClient, EtcdError};
+use crate::config::{Settings, Side};
+use crate::net::tls::{self, Target};
+use crate::net::{HttpConnection, Reply};
+use crate::protocol::LocalMemberList;
+use crate::protocol::upkeep::AlarmKind;
+use crate::protocol::url::{Scheme, Url};
+
+/// etcd's private client listener, in its working directory. etcd wants a port even on a socket.
+pub const PRIVATE_SOCKET: &str = "client:0";
+
+impl Connector {
+    pub fn local_client_url(&self) -> Option<Url> {
+        self.listener("listen-client-urls")
+    }
+
+    /// One of the option's URLs, and a plain one if it has any.
+    fn listener(&self, option: &str) -> Option<Url> {
+        self.settings.options.urls(option).iter().min_by_key(|url| url.is_tls()).map(Url::dialable)
+    }
+
+    /// Whether etcd would demand a client certificate that this member does not have.
+    pub fn is_locked_out(&self) -> bool {
+        self.local_client_url().is_some_and(|url| url.is_tls())
+            && self.settings.options.get("trusted-ca-file").is_some()
+            && !matches!(tls::client_identity(&self.settings, Side::Client), Ok(Some(_)))
+    }
+
+    /// Through the private socket in `socket_dir`, or else the public listener.
+    pub async fn connect_locally(&self, socket_dir: Option<&Path>) -> Result<EtcdClient, EtcdError> {
+        self.connect(&self.local_url(socket_dir).ok_or_else(no_listener)?, Target::Own).await
+    }
+
+    fn local_url(&self, socket_dir: Option<&Path>) -> Option<Url> {
+        match socket_dir {
+            Some(directory) => Some(Url::socket(Scheme::Unix, directory.join(PRIVATE_SOCKET).display())),
+            None => self.local_client_url(),
+        }
+    }
+
+    pub fn local_peer_port(&self) -> LocalPort {
+        let settings = &self.settings;
+        let mut urls: Vec<_> = settings.options.urls("listen-peer-urls").iter().map(Url::dialable).collect();
+        urls.extend(settings.peer_urls.iter().cloned());
+        // With a CA, etcd matches the init's certificate against its source address, which is not loopback's.
+        if settings.options.get("peer-trusted-ca-file").is_some() {
+            urls.reverse();
+        }
+        LocalPort { settings: settings.clone(), side: Side::Peer, urls, open: None }
+    }
+
+    /// The port that serves `/health`.
+    pub fn local_health_port(&self, socket_dir: Option<&Path>) -> LocalPort {
+        let url = match self.listener("listen-client-http-urls") {
+            // The other client listeners then speak only gRPC.
+            Some(url) => self.listener("listen-metrics-urls").or(Some(url)),
+            None => self.local_url(socket_dir),
+        };
+        LocalPort { settings: self.settings.clone(), side: Side::Client, urls: Vec::from_iter(url), open: None }
+    }
+}
+
+fn no_listener() -> EtcdError {
+    EtcdError::unreachable("there is no client listener")
+}
+
+/// An HTTP port of this member's etcd. The connection stays open between requests, for as long as etcd lets it.
+pub struct LocalPort {
+    settings: Arc<Settings>,
+    side: Side,
+    urls: Vec<Url>,
+    open: Option<HttpConnection>,
+}
+
+impl LocalPort {
+    pub async fn member_list(&mut self) -> Result<LocalMemberList, EtcdError> {
+        peer_port::parse_member_list(&self.get(MEMBERS_ROUTE).await?)
+    }
+
+    /// etcd opens to clients a moment before its cluster's version is decided.
+    pub async fn has_cluster_version(&mut self) -> Result<bool, EtcdError> {
+        peer_port::has_cluster_version(&self.get(VERSION_ROUTE).await?)
+    }
+
+    /// `/health` needs no login on the versions whose Status call does.
+    pub async fn has_corrupt_alarm(&mut self) -> Result<bool, EtcdError> {
+        let reply = self.get("/health?serializable=true&exclude=NOSPACE").await?;
+        Ok(String::from_utf8_lossy(&reply.body).contains(AlarmKind::Corrupt.name()))
+    }
+
+    async fn get(&mut self, path: &str) -> Result<Reply, EtcdError> {
+        if let Some(connection) = self.open.take()
+            && let Ok(reply) = self.get_and_keep(connection, path).await
+        {
+            return Ok(reply);
+        }
+        let mut result = Err(no_listener());
+        for url in self.urls.clone() {
+            result = match HttpConnection::open(&url, &self.settings, self.side, Target::Own).await {
+                Ok(connection) => self.get_and_keep(connection, path).await,
+                Err(error) => Err(error.into()),
+            };
+            if result.is_ok() {
+                break;
+            }
+        }
+        result
+    }
+
+    async fn get_and_keep(&mut self, mut connection: HttpConnection, path: &str) -> Result<Reply, EtcdError> {
+        let reply = connection.get(path, &[]).await?;
+        self.open = Some(connection);
+        Ok(reply)
+    }
+}

@@ -1,0 +1,78 @@
+//! etcd has no event for a change of members, leader or alarms, but it logs each one. A line only says when to look:
+//! what is seen then decides.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, timeout};
+
+use super::log_lines::LogEvent;
+
+/// Gathers the lines of one change, and bounds what a flood of them costs.
+const DEBOUNCE: Duration = Duration::from_millis(5);
+/// etcd logs some changes before they show, so a line is followed by more looks, after these delays.
+const RECHECK_DELAYS: [Duration; 3] =
+    [Duration::from_millis(25), Duration::from_millis(200), Duration::from_millis(1600)];
+
+pub(super) struct LogEventSender {
+    /// Changes at each event, and holds whether etcd's info lines arrive at all.
+    are_delivered: watch::Sender<bool>,
+    data_closed: Arc<Notify>,
+}
+
+#[derive(Clone)]
+pub struct LogEvents {
+    are_delivered: watch::Receiver<bool>,
+    data_closed: Arc<Notify>,
+    rechecks_left: &'static [Duration],
+}
+
+pub(super) fn channel() -> (LogEventSender, LogEvents) {
+    let (sender, receiver) = watch::channel(false);
+    let data_closed = Arc::<Notify>::default();
+    let events = LogEvents { are_delivered: receiver, data_closed: data_closed.clone(), rechecks_left: &[] };
+    (LogEventSender { are_delivered: sender, data_closed }, events)
+}
+
+impl LogEventSender {
+    pub(super) fn on_line(&self, line: &[u8]) {
+        match LogEvent::in_line(line) {
+            Some(LogEvent::LeaderElected) => self.are_delivered.send_modify(|are_delivered| *are_delivered = true),
+            Some(LogEvent::Changed) => self.are_delivered.send_modify(|_| {}),
+            Some(LogEvent::DataClosed) => self.data_closed.notify_waiters(),
+            None => {}
+        }
+    }
+}
+
+impl LogEvents {
+    /// At a higher log level, or with another output, they are not. Only frequent polling then shows a change soon.
+    pub fn are_delivered(&self) -> bool {
+        *self.are_delivered.borrow()
+    }
+
+    /// Only a line that comes during the wait counts.
+    pub async fn data_closed(&self) {
+        self.data_closed.notified().await;
+    }
+
+    /// Waits until it is worth looking again, at most for `limit`. Says whether a new line came.
+    pub async fn wait(&mut self, limit: Duration) -> bool {
+        let recheck_delay = self.rechecks_left.first().copied().filter(|delay| *delay <= limit);
+        let next_line = async {
+            if self.are_delivered.changed().await.is_err() {
+                std::future::pending().await
+            }
+        };
+        let has_line = timeout(recheck_delay.unwrap_or(limit), next_line).await.is_ok();
+        if has_line {
+            self.rechecks_left = &RECHECK_DELAYS;
+            sleep(DEBOUNCE).await;
+            self.are_delivered.mark_unchanged();
+        } else if recheck_delay.is_some() {
+            self.rechecks_left = &self.rechecks_left[1..];
+        }
+        has_line
+    }
+}

@@ -1,0 +1,128 @@
+//! Reads and changes the member list. A change that someone else already made is a success.
+
+use std::time::Duration;
+
+use etcd_client::{Client, GetOptions, MemberAddOptions};
+
+use super::client::{CHANGE_TIMEOUT, READ_TIMEOUT};
+use super::error::unless_done;
+use super::lineage::LINEAGE_KEY;
+use super::{EtcdClient, EtcdError, Lineage, Refusal};
+use crate::protocol::{ConfirmedMemberList, History, Member, MemberChange};
+
+const INIT_PREFIX: &str = "/etcd-init/";
+/// Has one key for each name that `preupgrade` took out.
+const RETIRED_PREFIX: &str = "/etcd-init/retired/";
+
+/// A change takes one round of raft, which is milliseconds.
+const RESEND_DELAYS: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
+
+/// The members and the init's own keys, as a voter with quorum has them.
+pub struct ClusterState {
+    pub list: ConfirmedMemberList,
+    pub lineage: Lineage,
+    pub revision: u64,
+}
+
+impl ClusterState {
+    pub fn history(&self) -> History {
+        let mut ids = vec![self.list.cluster_id];
+        ids.extend(self.list.members.iter().map(|member| member.id));
+        ids.extend(&self.lineage.ancestors);
+        History { generation: self.lineage.generation, revision: self.revision, ids }
+    }
+}
+
+impl EtcdClient {
+    pub async fn confirmed_members(&self) -> Result<ConfirmedMemberList, EtcdError> {
+        Ok(self.cluster_state().await?.list)
+    }
+
+    /// The list is read after a linearizable read on the same member, so it is not stale.
+    pub async fn cluster_state(&self) -> Result<ClusterState, EtcdError> {
+        let read = |mut etcd: Client| async move { etcd.get(INIT_PREFIX, Some(GetOptions::new().with_prefix())).await };
+        let keys = self.call(READ_TIMEOUT, read).await?;
+        let lineage = keys.kvs().iter().find(|pair| pair.key() == LINEAGE_KEY.as_bytes());
+        let lineage: Lineage = lineage.and_then(|pair| serde_json::from_slice(pair.value()).ok()).unwrap_or_default();
+        let retired = keys.kvs().iter().filter_map(|pair| pair.key_str().ok()?.strip_prefix(RETIRED_PREFIX));
+        let list = ConfirmedMemberList {
+            cluster_id: keys.header().map_or(0, |header| header.cluster_id()),
+            members: self.members().await?,
+            retired: retired.map(str::to_owned).collect(),
+            ancestors: lineage.ancestors.clone(),
+        };
+        Ok(ClusterState { list, lineage, revision: keys.header().map_or(0, |header| header.revision().unsigned_abs()) })
+    }
+
+    /// As far as this member has applied.
+    pub(super) async fn members(&self) -> Result<Vec<Member>, EtcdError> {
+        let list = self.call(READ_TIMEOUT, |mut etcd| async move { etcd.member_list().await }).await?;
+        let convert = |member: &etcd_client::Member| Member {
+            id: member.id(),
+            name: member.name().to_owned(),
+            peer_urls: member.peer_urls().to_vec(),
+            client_urls: member.client_urls().to_vec(),
+            is_learner: member.is_learner(),
+        };
+        Ok(list.members().iter().map(convert).collect())
+    }
+
+    pub async fn change_members(&self, change: &MemberChange) -> Result<(), EtcdError> {
+        match *change {
+            MemberChange::AddLearner { ref peer_urls } => self.add_learner(peer_urls).await,
+            MemberChange::Promote { id } => {
+                let promoted = self.call_with_resend(|mut etcd| async move { etcd.member_promote(id).await }).await;
+                unless_done(promoted, Refusal::AlreadyVoter)
+            }
+            MemberChange::Remove { id } => {
+                let removed = self.call_with_resend(|mut etcd| async move { etcd.member_remove(id).await }).await;
+                unless_done(removed, Refusal::NotFound)
+            }
+            MemberChange::UpdatePeerUrls { id, ref peer_urls } => {
+                let update = |mut etcd: Client| async move { etcd.member_update(id, peer_urls.as_slice()).await };
+                self.call(CHANGE_TIMEOUT, update).await.map(drop)
+            }
+        }
+    }
+
+    async fn add_learner(&self, peer_urls: &[String]) -> Result<(), EtcdError> {
+        let add = |mut etcd: Client| async move {
+            etcd.member_add(peer_urls, Some(MemberAddOptions::new().with_is_learner())).await
+        };
+        match self.call_with_resend(add).await {
+            Err(EtcdError::Refused { kind: kind @ Refusal::Unhealthy, .. }) => {
+                let message = "etcd adds a member only once its voters have been connected for 5 s".to_owned();
+                Err(EtcdError::Refused { kind, message })
+            }
+            added => unless_done(added, Refusal::AlreadyExists),
+        }
+    }
+
+    /// Raft drops a change of members that meets another, and etcd then holds the call. So it is sent again.
+    async fn call_with_resend<T, F>(&self, call: impl Fn(Client) -> F) -> Result<T, EtcdError>
+    where
+        F: Future<Output = Result<T, etcd_client::Error>>,
+    {
+        for delay in RESEND_DELAYS {
+            if let Ok(answered) = tokio::time::timeout(delay, self.call(CHANGE_TIMEOUT, &call)).await {
+                return answered;
+            }
+        }
+        self.call(CHANGE_TIMEOUT, call).await
+    }
+
+    /// For a client of the leader.
+    pub(super) async fn move_leader(&self, successor: u64) -> Result<(), EtcdError> {
+        self.call(CHANGE_TIMEOUT, |mut etcd| async move { etcd.move_leader(successor).await }).await.map(drop)
+    }
+
+    pub async fn retire(&self, name: &str) -> Result<(), EtcdError> {
+        let mark = |mut etcd: Client| async move { etcd.put(format!("{RETIRED_PREFIX}{name}"), "", None).await };
+        self.call(CHANGE_TIMEOUT, mark).await.map(drop)
+    }
+
+    pub async fn readmit(&self, name: &str) -> Result<(), EtcdError> {
+        let unmark = |mut etcd: Client| async move { etcd.delete(format!("{RETIRED_PREFIX}{name}"), None).await };
+        self.call(CHANGE_TIMEOUT, unmark).await.map(drop)
+    }
+}

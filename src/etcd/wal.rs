@@ -1,0 +1,231 @@
+//! etcd's write-ahead log: who it belongs to, how far it reaches, and where it is broken.
+//!
+//! A file is a run of frames. Each has a little-endian word, whose low 56 bits are the length of a
+//! record and whose top byte counts the padding after it. A zero word ends the file.
+
+use std::fs::File;
+use std::io::{self, BufReader, ErrorKind, Read};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use prost::Message;
+
+use crate::protocol::Identity;
+
+const METADATA: i64 = 1;
+const ENTRY: i64 = 2;
+const HARD_STATE: i64 = 3;
+const CRC_SEED: i64 = 4;
+const SNAPSHOT_MARK: i64 = 5;
+
+/// Each file opens with a checksum record and then the metadata.
+const HEAD_BYTES: u64 = 512;
+/// Far above any request that etcd takes.
+const MAX_RECORD_BYTES: u64 = 256 << 20;
+const SECTOR: u64 = 512;
+
+#[derive(Message)]
+struct Record {
+    #[prost(int64, required, tag = "1")]
+    kind: i64,
+    #[prost(uint32, required, tag = "2")]
+    crc: u32,
+    #[prost(bytes, tag = "3")]
+    data: Vec<u8>,
+}
+
+#[derive(Message)]
+struct Metadata {
+    #[prost(uint64, tag = "1")]
+    member_id: u64,
+    #[prost(uint64, tag = "2")]
+    cluster_id: u64,
+}
+
+#[derive(Message)]
+struct Entry {
+    #[prost(uint64, tag = "2")]
+    term: u64,
+    #[prost(uint64, tag = "3")]
+    index: u64,
+}
+
+#[derive(Clone, Copy, Message)]
+struct HardState {
+    #[prost(uint64, tag = "1")]
+    term: u64,
+    #[prost(uint64, tag = "2")]
+    vote: u64,
+    #[prost(uint64, tag = "3")]
+    commit: u64,
+}
+
+#[derive(Message)]
+struct SnapshotMark {
+    #[prost(uint64, tag = "1")]
+    index: u64,
+    #[prost(uint64, tag = "2")]
+    term: u64,
+}
+
+/// `None` at the end of the file. The number is the size of the whole frame.
+fn read_frame(file: &mut impl Read, left: u64) -> io::Result<Option<(Vec<u8>, u64)>> {
+    let mut word = [0; 8];
+    if left == 0 {
+        return Ok(None);
+    }
+    file.read_exact(&mut word)?;
+    let word = u64::from_le_bytes(word);
+    let (length, padding) = (word << 8 >> 8, if word >> 63 == 1 { word >> 56 & 7 } else { 0 });
+    if length > MAX_RECORD_BYTES || (length + padding) % 8 != 0 {
+        return Err(io::Error::new(ErrorKind::InvalidData, "a record has an impossible length"));
+    }
+    if 8 + length + padding > left {
+        return Err(ErrorKind::UnexpectedEof.into());
+    }
+    let mut record = vec![0; (length + padding) as usize];
+    file.read_exact(&mut record)?;
+    record.truncate(length as usize);
+    Ok((word != 0).then_some((record, 8 + length + padding)))
+}
+
+pub fn identity(path: &Path) -> Option<Identity> {
+    let (mut head, mut scan) = (BufReader::new(File::open(path).ok()?.take(HEAD_BYTES)), WalScan::default());
+    while scan.identity.is_none() {
+        scan.take(&read_frame(&mut head, HEAD_BYTES).ok()??.0)?;
+    }
+    scan.identity
+}
+
+/// The place of one entry in raft's log.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RaftPosition {
+    pub term: u64,
+    pub index: u64,
+}
+
+/// One file of a log.
+pub struct WalFile {
+    pub path: PathBuf,
+    /// The length of the part that could be read.
+    pub good_bytes: u64,
+}
+
+/// As much of a log as can be read.
+#[derive(Default)]
+pub struct WalScan {
+    /// Of the last entry.
+    pub last: RaftPosition,
+    /// The index of the newest raft snapshot that etcd would start from.
+    pub snapshot_index: u64,
+    /// A write that a power cut tore is not damage: nobody was told that it succeeded.
+    pub damage: Option<String>,
+    pub files: Vec<WalFile>,
+    identity: Option<Identity>,
+    marks: Vec<SnapshotMark>,
+    state: HardState,
+    crc: u32,
+}
+
+impl WalScan {
+    /// `files` are in order. An error means that they cannot be read, not that they are damaged.
+    pub fn of(files: &[PathBuf]) -> anyhow::Result<Self> {
+        let mut scan = Self::default();
+        for (number, path) in files.iter().enumerate() {
+            let mut good = 0;
+            let fault = match scan.read_file(path, &mut good) {
+                Ok(()) => None,
+                Err(error) if error.kind() == ErrorKind::InvalidData => Some(Some(error.to_string())),
+                Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
+                    Some((number + 1 < files.len()).then(|| "it is cut short".to_owned()))
+                }
+                Err(error) => return Err(crate::util::file_error::explain(path, &error)),
+            };
+            scan.files.push(WalFile { path: path.clone(), good_bytes: good });
+            let damage = fault.clone().flatten().or((good == 0).then(|| "it has no records".to_owned()));
+            scan.damage = damage.map(|damage| format!("{} is broken at byte {good} ({damage})", path.display()));
+            if fault.is_some() || scan.damage.is_some() {
+                break;
+            }
+        }
+        // etcd ignores the mark of a snapshot that it was still receiving.
+        if let Some(mark) = scan.marks.iter().rfind(|mark| mark.index <= scan.state.commit) {
+            scan.snapshot_index = mark.index;
+            if mark.index > scan.last.index {
+                scan.last = RaftPosition { term: mark.term, index: mark.index };
+            }
+        }
+        Ok(scan)
+    }
+
+    fn read_file(&mut self, path: &Path, good: &mut u64) -> io::Result<()> {
+        let file = File::open(path)?;
+        let (size, mut file) = (file.metadata()?.len(), BufReader::with_capacity(64 << 10, file));
+        while let Some((bytes, frame)) = read_frame(&mut file, size - *good)? {
+            if self.take(&bytes).is_none() {
+                return Err(match is_torn(*good + 8, &bytes) {
+                    true => ErrorKind::UnexpectedEof.into(),
+                    false => io::Error::new(ErrorKind::InvalidData, "a checksum does not match"),
+                });
+            }
+            *good += frame;
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, bytes: &[u8]) -> Option<()> {
+        let Record { kind, crc, data } = Record::decode(bytes).ok()?;
+        let is_first_seed = kind == CRC_SEED && self.crc == 0;
+        if !is_first_seed && crc32c::crc32c_append(self.crc, &data) != crc {
+            return None;
+        }
+        match kind {
+            // A later entry replaces the earlier ones from its index on.
+            ENTRY => {
+                let Entry { term, index } = Entry::decode(data.as_slice()).ok()?;
+                self.last = RaftPosition { term, index };
+            }
+            HARD_STATE => self.state = HardState::decode(data.as_slice()).ok()?,
+            SNAPSHOT_MARK => self.marks.push(SnapshotMark::decode(data.as_slice()).ok()?),
+            METADATA => {
+                let Metadata { member_id, cluster_id } = Metadata::decode(data.as_slice()).ok()?;
+                self.identity = Some(Identity { cluster_id, member_id });
+            }
+            CRC_SEED => {}
+            _ => return None,
+        }
+        self.crc = crc;
+        Some(())
+    }
+
+    /// Copies the good part into `directory`, with every entry marked as committed. etcd saves its
+    /// commit index late, and `force-new-cluster` drops what lies past it.
+    pub fn copy_as_committed(&self, directory: &Path) -> io::Result<()> {
+        let mut end = None;
+        for WalFile { path, good_bytes: good } in self.files.iter().filter(|file| file.good_bytes > 0) {
+            let mut copy = File::create_new(directory.join(path.file_name().unwrap_or_default()))?;
+            io::copy(&mut File::open(path)?.take(*good), &mut copy)?;
+            end = Some((copy, *good));
+        }
+        let (file, offset) = end.ok_or(ErrorKind::InvalidData)?;
+        let RaftPosition { term, index: commit } = self.last;
+        let data = HardState { term: self.state.term.max(term), commit, ..self.state }.encode_to_vec();
+        let mut record = Record { kind: HARD_STATE, crc: crc32c::crc32c_append(self.crc, &data), data }.encode_to_vec();
+        let (length, padded) = (record.len() as u64, record.len().next_multiple_of(8));
+        let padding = padded as u64 - length;
+        let word = if padding == 0 { length } else { length | (0x80 | padding) << 56 };
+        record.resize(padded, 0);
+        file.write_all_at(&[&word.to_le_bytes(), record.as_slice()].concat(), offset)
+    }
+}
+
+/// etcd's own test: a part of the record that lies in one sector was never written.
+fn is_torn(offset: u64, record: &[u8]) -> bool {
+    let (first, rest) = record.split_at(record.len().min((SECTOR - offset % SECTOR) as usize));
+    [first].into_iter().chain(rest.chunks(SECTOR as usize)).any(|part| part.iter().all(|byte| *byte == 0))
+}
+
+/// The index that a file named `SEQUENCE-INDEX.wal`, or a snapshot named `TERM-INDEX.snap`, has.
+pub fn index_in_name(path: &Path) -> Option<u64> {
+    u64::from_str_radix(path.file_stem()?.to_str()?.split_once('-')?.1, 16).ok()
+}

@@ -1,0 +1,122 @@
+//! A small HTTP server, whose callers can hold up neither it nor each other.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use http::{Request, Response};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::{TcpListener, TcpSocket, UnixListener};
+use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
+
+use super::tls;
+use super::transport::Stream;
+use crate::config::{Settings, Side};
+use crate::protocol::url::Url;
+
+const CONNECTION_LIFETIME: Duration = Duration::from_secs(5);
+/// The smallest that hyper allows.
+const MAX_REQUEST_BYTES: usize = 8 << 10;
+/// Past this the oldest connection is dropped, so that idle ones lock nobody out.
+const MAX_CONNECTIONS: usize = 64;
+const ACCEPT_ERROR_PAUSE: Duration = Duration::from_millis(50);
+
+pub trait Handler: AsyncFn(Request<Incoming>) -> Response<String> + Clone + 'static {}
+impl<H: AsyncFn(Request<Incoming>) -> Response<String> + Clone + 'static> Handler for H {}
+
+type Secure = Option<(Arc<Settings>, Side)>;
+
+#[derive(Default)]
+pub struct Listeners(JoinSet<()>);
+
+impl Listeners {
+    /// On the URLs of etcd's `options`, with its TLS settings.
+    pub fn open(settings: &Arc<Settings>, side: Side, options: &[&str], handler: impl Handler) -> Result<Self> {
+        let mut listeners = Self::default();
+        for option in options {
+            for url in settings.options.urls(option).iter().filter(|url| !url.is_socket()) {
+                let added = listeners.add(url, url.is_tls().then(|| (settings.clone(), side)), handler.clone());
+                added.with_context(|| format!("{}: cannot listen on {url}", settings.options.origin(option)))?;
+            }
+        }
+        Ok(listeners)
+    }
+
+    pub fn add(&mut self, url: &Url, secure: Secure, handler: impl Handler) -> io::Result<()> {
+        let listener = bind(url)?;
+        let next = async move || {
+            let (stream, _) = listener.accept().await?;
+            stream.set_nodelay(true).map(|()| Box::new(stream) as Stream)
+        };
+        self.0.spawn_local(accept(next, secure, handler));
+        Ok(())
+    }
+
+    pub fn add_socket(&mut self, listener: UnixListener, handler: impl Handler) {
+        let next = async move || listener.accept().await.map(|(stream, _)| Box::new(stream) as Stream);
+        self.0.spawn_local(accept(next, None, handler));
+    }
+
+    /// Returns once the ports are free.
+    pub async fn close(mut self) {
+        self.0.shutdown().await;
+    }
+}
+
+/// Like Go, takes `0.0.0.0` to mean IPv6 as well.
+fn bind(url: &Url) -> std::io::Result<TcpListener> {
+    let listen = |ip: IpAddr| {
+        let socket = if ip.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        if ip.is_ipv6() {
+            nix::sys::socket::setsockopt(&socket, nix::sys::socket::sockopt::Ipv6V6Only, &false)?;
+        }
+        socket.bind(SocketAddr::new(ip, url.port))?;
+        socket.listen(128)
+    };
+    match url.ip().unwrap_or(Ipv4Addr::LOCALHOST.into()) {
+        ip if ip.is_unspecified() => {
+            listen(std::net::Ipv6Addr::UNSPECIFIED.into()).or_else(|_| listen(Ipv4Addr::UNSPECIFIED.into()))
+        }
+        ip => listen(ip),
+    }
+}
+
+async fn accept(next: impl AsyncFn() -> io::Result<Stream>, secure: Secure, handler: impl Handler) {
+    let (mut connections, mut oldest_first) = (JoinSet::new(), VecDeque::<tokio::task::AbortHandle>::new());
+    loop {
+        let Ok(stream) = next().await else {
+            tokio::time::sleep(ACCEPT_ERROR_PAUSE).await;
+            continue;
+        };
+        while connections.try_join_next().is_some() {}
+        oldest_first.retain(|connection| !connection.is_finished());
+        if oldest_first.len() >= MAX_CONNECTIONS {
+            oldest_first.pop_front().inspect(|oldest| oldest.abort());
+        }
+        let serving = tokio::time::timeout(CONNECTION_LIFETIME, serve(stream, secure.clone(), handler.clone()));
+        oldest_first.push_back(connections.spawn_local(async {
+            if let Ok(Err(error)) = serving.await {
+                tracing::debug!("A request to the init failed: {error:#}");
+            }
+        }));
+    }
+}
+
+async fn serve(mut stream: Stream, secure: Secure, handler: impl Handler) -> Result<()> {
+    if let Some((settings, side)) = secure {
+        stream = Box::new(TlsAcceptor::from(Arc::new(tls::server(&settings, side)?)).accept(stream).await?);
+    }
+    let service = service_fn(|request| async { Ok::<_, Infallible>(handler(request).await) });
+    // One request each, so that the lifetime never cuts a later one short.
+    let mut server = http1::Builder::new();
+    Ok(server.keep_alive(false).max_buf_size(MAX_REQUEST_BYTES).serve_connection(TokioIo::new(stream), service).await?)
+}

@@ -1,0 +1,157 @@
+//! rustls configurations that follow etcd's TLS options. Files are read on every call.
+
+mod expiry;
+mod verify;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
+use rustls::server::danger::ClientCertVerifier;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, ServerConfig};
+
+pub use self::expiry::expiries;
+use self::verify::{Authorities, ServerCheck};
+use crate::config::{Report, Settings, Side};
+use crate::util::crypto::provider;
+
+/// Whom a connection is meant to reach.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Target {
+    /// This member, at a listen address that its certificate need not name.
+    Own,
+    Other,
+}
+
+/// The options that name a certificate and its key.
+pub struct KeyPair(String, String);
+
+impl KeyPair {
+    fn of(settings: &Settings, side: Side, prefix: &str) -> Option<Self> {
+        let [certificate, key] = ["cert-file", "key-file"].map(|name| side.option(&format!("{prefix}{name}")));
+        (settings.options.get(&certificate).is_some() && settings.options.get(&key).is_some())
+            .then_some(Self(certificate, key))
+    }
+
+    pub fn paths<'a>(&self, settings: &'a Settings) -> [&'a str; 2] {
+        [&self.0, &self.1].map(|option| settings.options.text(option).unwrap_or_default())
+    }
+
+    fn load(&self, settings: &Settings) -> Result<CertifiedKey> {
+        let subject = settings.options.subject(&self.1);
+        let key = PrivateKeyDer::from_pem_slice(&read_pem(settings, &self.1)?);
+        let key = key.ok().with_context(|| format!("{subject}: holds no usable key; give an unencrypted PEM key"))?;
+        match CertifiedKey::from_der(certificates(settings, &self.0)?, key, &provider()) {
+            Err(rustls::Error::InconsistentKeys(_)) => {
+                bail!("{subject}: does not go with {}; give that certificate's key", settings.options.origin(&self.0))
+            }
+            loaded => loaded.with_context(|| {
+                format!("{subject}: etcd-init cannot use this pair, so it cannot form or mend a cluster over TLS; use an X.509 v3 certificate with an RSA (2048 bits or more), P-256, P-384 or Ed25519 key")
+            }),
+        }
+    }
+}
+
+fn read_pem(settings: &Settings, option: &str) -> Result<Vec<u8>> {
+    let read = crate::util::small_file::read(settings.options.text(option).unwrap_or_default());
+    read.map_err(|error| {
+        anyhow!("{}: cannot read the file: {error}; give a PEM file", settings.options.subject(option))
+    })
+}
+
+fn certificates(settings: &Settings, option: &str) -> Result<Vec<CertificateDer<'static>>> {
+    let found =
+        CertificateDer::pem_slice_iter(&read_pem(settings, option)?).collect::<Result<Vec<_>, _>>().unwrap_or_default();
+    ensure!(!found.is_empty(), "{}: holds no readable certificate; give a PEM file", settings.options.subject(option));
+    Ok(found)
+}
+
+fn authorities(settings: &Settings, side: Side) -> Result<Option<Authorities>> {
+    let option = side.option("trusted-ca-file");
+    settings.options.get(&option).map(|_| Authorities::new(certificates(settings, &option)?)).transpose()
+}
+
+/// The certificate to present: the first that the side's CA takes from a client. A server's own
+/// often lacks that usage.
+pub fn client_identity(settings: &Settings, side: Side) -> Result<Option<KeyPair>> {
+    let sides = [(side, "client-"), (side, ""), (Side::Peer, "client-"), (Side::Peer, "")];
+    let mut pairs = sides.into_iter().filter_map(|(side, prefix)| KeyPair::of(settings, side, prefix));
+    match authorities(settings, side)? {
+        Some(authorities) if side == Side::Client => Ok(pairs.find(|pair| {
+            let chain = certificates(settings, &pair.0).unwrap_or_default();
+            chain
+                .split_first()
+                .is_some_and(|(leaf, rest)| authorities.verify_client_cert(leaf, rest, UnixTime::now()).is_ok())
+        })),
+        _ => Ok(pairs.next()),
+    }
+}
+
+/// Whether a connection to another member on this side proves who it is.
+pub fn verifies(settings: &Settings, side: Side) -> bool {
+    let has_authority = settings.options.get(&side.option("trusted-ca-file")).is_some();
+    let is_automatic = settings.options.is_on(&side.option("auto-tls")) && KeyPair::of(settings, side, "").is_none();
+    match side {
+        Side::Peer => !is_automatic,
+        Side::Client => has_authority && !is_automatic && !settings.init.skip_client_verification,
+    }
+}
+
+pub fn client(settings: &Settings, side: Side, target: Target) -> Result<ClientConfig> {
+    let check = match (target, KeyPair::of(settings, side, "")) {
+        (Target::Own, Some(pair)) => ServerCheck::Exactly(certificates(settings, &pair.0)?.swap_remove(0)),
+        (Target::Other, _) if verifies(settings, side) => match authorities(settings, side)? {
+            Some(authorities) => ServerCheck::SignedBy(authorities),
+            None => ServerCheck::SignedBy(Authorities::new(rustls_native_certs::load_native_certs().certs)?),
+        },
+        _ => ServerCheck::Nothing,
+    };
+    let config = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    let config = config.dangerous().with_custom_certificate_verifier(Arc::new(check));
+    Ok(match client_identity(settings, side)? {
+        Some(pair) => config.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(pair.load(settings)?))),
+        None => config.with_no_client_auth(),
+    })
+}
+
+/// Only peers are asked for a certificate: on the client side, the callers are probes.
+pub fn server(settings: &Settings, side: Side) -> Result<ServerConfig> {
+    let identity = match KeyPair::of(settings, side, "") {
+        Some(pair) => pair.load(settings)?,
+        None => {
+            let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+            let certificate = rcgen::CertificateParams::new(["localhost".to_owned()])?.self_signed(&key)?;
+            CertifiedKey::from_der(
+                vec![certificate.into()],
+                PrivateKeyDer::Pkcs8(key.serialize_der().into()),
+                &provider(),
+            )?
+        }
+    };
+    let config = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    let config = match authorities(settings, side)?.filter(|_| side == Side::Peer && verifies(settings, side)) {
+        Some(authorities) => config.with_client_cert_verifier(Arc::new(authorities)),
+        None => config.with_no_client_auth(),
+    };
+    Ok(config.with_cert_resolver(Arc::new(SingleCertAndKey::from(identity))))
+}
+
+/// Reports files that hold no certificate, or a key that does not go with it.
+pub fn check(settings: &Settings, report: &mut Report) {
+    for side in [Side::Client, Side::Peer] {
+        let pairs = ["", "client-"].into_iter().filter_map(|prefix| KeyPair::of(settings, side, prefix));
+        let errors = pairs.filter_map(|pair| pair.load(settings).err()).chain(authorities(settings, side).err());
+        for error in errors {
+            let line = error.to_string();
+            if error.is::<rustls::Error>() {
+                // etcd may well take it, and a member with data must start.
+                report.warnings.push(line);
+            } else if !report.blames(line.split('=').next().unwrap_or_default()) {
+                report.errors.push(line);
+            }
+        }
+    }
+}

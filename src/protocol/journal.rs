@@ -1,0 +1,93 @@
+//! What the init remembers between starts, and every way in which that changes.
+//!
+//! A `before_` transition is on disk before its step is taken, so a start that follows a cut knows of the step.
+
+use super::founding::FoundingPhase;
+use super::{Endorsement, NewCluster};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Journal {
+    /// The other members that agreed to found this cluster, until the founding is over.
+    pub founding: Vec<String>,
+    pub is_founder: bool,
+    /// Data was set aside, and this member has not been a voter since.
+    pub rejoining: bool,
+    /// This member fenced itself or agreed to a recovery, and has not been a voter since.
+    pub recovering: bool,
+    /// `force-new-cluster` has acted, or was set before there was data. It must not act while it stays set.
+    pub forced: bool,
+}
+
+impl Journal {
+    pub fn before_creating(self, cluster: &NewCluster, force_is_set: bool) -> Self {
+        let is_recovery = cluster.source.is_some() && cluster.succeeds.is_some();
+        Self {
+            founding: cluster.joiners.clone(),
+            is_founder: !cluster.joiners.is_empty(),
+            recovering: self.recovering || is_recovery,
+            forced: force_is_set,
+            ..self
+        }
+    }
+
+    /// A member that has endorsed a founder joins as part of the founding. Any other joins a cluster that serves.
+    pub fn before_joining(self, endorsement: Option<&Endorsement>, force_is_set: bool) -> Self {
+        Self {
+            founding: endorsement.map(|endorsement| endorsement.others.clone()).unwrap_or_default(),
+            is_founder: false,
+            recovering: self.recovering || endorsement.is_some_and(|endorsement| endorsement.is_recovery),
+            forced: force_is_set,
+            ..self
+        }
+    }
+
+    pub fn before_setting_aside(self) -> Self {
+        Self { rejoining: true, ..self }
+    }
+
+    /// Hazard: the member that asked for a recovery is lost halfway. Those that fenced for it would wait for a person,
+    /// with their cluster stopped.
+    /// Rule: a fence is remembered as a wish to recover. A first founding is spared, as it may start from nothing again.
+    /// Enough: one member's wish holds for the roster, and lasts until that member votes again.
+    pub fn before_fencing(self) -> Self {
+        let is_recovery = rule!(a_fence_is_remembered, self.founding.is_empty(), without: false);
+        Self { rejoining: true, recovering: self.recovering || is_recovery, ..self }
+    }
+
+    pub fn after_founding(self) -> Self {
+        Self { founding: Vec::new(), is_founder: false, ..self }
+    }
+
+    pub fn after_becoming_voter(self) -> Self {
+        Self { rejoining: false, recovering: false, ..self }
+    }
+
+    /// etcd has served, so a `force-new-cluster` that is set has acted. One that was unset may act again later.
+    pub fn after_serving(self, force_is_set: bool) -> Self {
+        Self { forced: force_is_set, ..self }
+    }
+
+    pub fn founding_phase(&self) -> FoundingPhase {
+        if self.founding.is_empty() {
+            FoundingPhase::Over
+        } else if self.is_founder {
+            FoundingPhase::Founder { joiners: self.founding.clone() }
+        } else {
+            FoundingPhase::Joiner { others: self.founding.clone() }
+        }
+    }
+
+    /// Whether this member would recover a lost cluster, even with `ETCD_DISASTER_RECOVERY` off.
+    ///
+    /// Hazard: a new cluster is short of voters until all have joined, so one wipe can cost its quorum, which would not
+    /// happen to a cluster of the size that the user asked for.
+    /// Rule: a founding that is not over wants a recovery, as does one that is under way.
+    /// Enough: the founder's journal says so from before its first WAL until every joiner votes.
+    pub(super) fn wants_recovery(&self) -> bool {
+        self.recovering || rule!(an_unfinished_founding_is_recovered, !self.founding.is_empty(), without: false)
+    }
+
+    pub(super) fn is_in_first_founding(&self) -> bool {
+        !self.founding.is_empty() && !self.recovering
+    }
+}

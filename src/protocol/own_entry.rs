@@ -1,0 +1,80 @@
+//! The changes that a running member makes to its own entry in the member list.
+
+use super::url::Url;
+use super::{Member, MemberChange, Pause, Paused, member_with_id};
+
+/// What a learner knows once it has compared itself with its leader.
+#[derive(Clone, Copy, Debug)]
+pub struct LearnerObservation {
+    pub own_id: u64,
+    /// The leader's applied index. It was read first, since under writes nobody ever has the current one.
+    pub leaders_index: u64,
+    pub own_index: u64,
+    /// It had caught up once before, long enough ago for a leader's init to have promoted it.
+    pub has_waited_for_leader: bool,
+    pub pause: Pause,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SelfPromotion {
+    CatchingUp,
+    /// It has caught up, and leaves the promotion to the leader's init for now.
+    LeftToLeader,
+    /// The leader runs under another entrypoint, so this goes to it.
+    Ask(MemberChange),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum UrlRefusal {
+    BelongsTo(Member),
+    /// The new URL is loopback, and some peer is on another machine.
+    OutOfPeersReach,
+    Paused,
+}
+
+/// Hazard: a voter that is far behind cannot acknowledge writes, so its promotion can stall the cluster.
+/// Rule: a learner asks only once it has applied all that its leader had applied a moment before.
+/// Enough: that is the test that the leader's init makes, and a learner that asks is one that runs.
+pub fn self_promotion(seen: LearnerObservation) -> Result<SelfPromotion, Paused> {
+    let is_behind =
+        rule!(a_learner_asks_only_once_it_has_caught_up, seen.own_index < seen.leaders_index, without: false);
+    seen.pause.permit(if is_behind {
+        SelfPromotion::CatchingUp
+    } else if seen.has_waited_for_leader {
+        SelfPromotion::Ask(MemberChange::Promote { id: seen.own_id })
+    } else {
+        SelfPromotion::LeftToLeader
+    })
+}
+
+/// etcd starts on a changed peer URL, and leaves the old one in the member list. This brings it up to date, for a voter
+/// alone: etcd would make a learner a voter in silence.
+///
+/// Hazard: the others dial a URL that leads to another member, or to themselves, and lose this voter.
+/// Rule: the URL must be no other member's, and loopback only if all the others' are too.
+/// Enough: for a swapped volume and for a missing setting. A URL that is merely mistyped passes.
+pub fn peer_url_update(
+    members: &[Member],
+    own_id: u64,
+    peer_urls: &[String],
+    pause: Pause,
+) -> Result<Option<MemberChange>, UrlRefusal> {
+    if member_with_id(members, own_id).is_none_or(|entry| entry.has_exactly(peer_urls)) {
+        return Ok(None);
+    }
+    let others: Vec<_> = members.iter().filter(|member| member.id != own_id).collect();
+    let owner = others.iter().find(|member| member.is_at(peer_urls)).map(|owner| Member::clone(owner));
+    if let Some(owner) = rule!(a_member_never_takes_anothers_url, owner, without: None) {
+        return Err(UrlRefusal::BelongsTo(owner));
+    }
+    let is_out_of_reach = is_loopback(peer_urls) && others.iter().any(|member| !is_loopback(&member.peer_urls));
+    if rule!(a_member_never_moves_to_loopback_alone, is_out_of_reach, without: false) {
+        return Err(UrlRefusal::OutOfPeersReach);
+    }
+    let update = MemberChange::UpdatePeerUrls { id: own_id, peer_urls: peer_urls.to_vec() };
+    pause.permit(Some(update)).map_err(|Paused| UrlRefusal::Paused)
+}
+
+fn is_loopback(urls: &[String]) -> bool {
+    urls.iter().all(|url| Url::parse(url).is_ok_and(|url| url.is_loopback()))
+}

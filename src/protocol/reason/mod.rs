@@ -1,0 +1,149 @@
+//! Why a step is taken, or what is awaited. Code matches on the variant, tools on its code, and people read `text`.
+
+mod text;
+
+use super::{Identity, Member, SilentPeer};
+
+/// Defines the enum with each variant's code beside it, so that a rename cannot change a code.
+macro_rules! reasons {
+    ($($(#[$doc:meta])* $code:literal => $variant:ident $({ $($field:ident: $kind:ty),+ })?,)+) => {
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        pub enum Reason {
+            $($(#[$doc])* $variant $({ $($field: $kind),+ })?,)+
+        }
+
+        impl Reason {
+            pub const CODES: &[&str] = &[$($code),+];
+
+            /// A promise to users: a code keeps its meaning, while the sentence may change.
+            pub fn code(&self) -> &'static str {
+                match self {
+                    $(Self::$variant { .. } => $code,)+
+                }
+            }
+        }
+    };
+}
+
+reasons! {
+    // The init is between two plans.
+    "starting" => Starting,
+    "etcd-stopping" => EtcdStopping,
+    "etcd-ended" => EtcdEnded,
+
+    // The volume or the settings decide alone.
+    "data-locked" => DataLocked,
+    "disk-full" => DiskFull,
+    "disk-has-space" => DiskHasSpace,
+    "db-without-wal" => DbWithoutWal,
+    "paused" => PausedWithoutData,
+    "etcd-discovery" => EtcdDiscovery,
+    "has-data" => HasData { identity: Option<Identity> },
+    "etcd-failed" => EtcdFailed,
+    "volume-swapped" => VolumeSwapped { owner: Box<Member>, expected: Box<Member>, peer_urls: Vec<String> },
+
+    // No member runs etcd, and this one has no data.
+    "peers-silent" => PeersSilent { peers: Vec<SilentPeer> },
+    "peer-holds-data" => PeerHoldsData { name: String },
+    "duplicate-name" => DuplicateName { name: String },
+    "not-listed" => NotListed,
+    "checking-sources" => CheckingSources { name: String },
+    "checking-reset-source" => CheckingResetSource { name: String },
+    "resets-conflict" => ResetsConflict { first: String, second: String },
+    "reset-source-unusable" => ResetSourceUnusable { name: String, why: String },
+    /// `best` is the label of the freshest copy that can be read.
+    "set-aside-unreadable" => SetAsideUnreadable { name: String, why: String, best: Option<String> },
+    "store-unreadable" => StoreUnreadable { name: String, why: String, best: String },
+    "earlier-cluster" => EarlierCluster { name: String, sign: String, has_copy: bool },
+    "startup-snapshot-unusable" => StartupSnapshotUnusable { name: String, why: String },
+    "founder-chosen" => FounderChosen { election: Election },
+    "awaiting-founder" => AwaitingFounder { election: Election },
+    "awaiting-endorsements" => AwaitingEndorsements { election: Election, undecided: Vec<String> },
+
+    // A peer runs etcd, and this member has no data.
+    "peers-in-different-clusters" => PeersInDifferentClusters { peers: Vec<PeerCluster> },
+    "reset-awaits-members" => ResetAwaitsMembers { name: String, running: Vec<String> },
+    "own-address-taken" => OwnAddressTaken { peer_urls: Vec<String> },
+    "own-address-silent" => OwnAddressSilent { entry: Member, peer_urls: Vec<String> },
+    "retired" => Retired { name: String },
+    "entry-never-started" => EntryNeverStarted { cluster_id: u64, entry: Member },
+    "added-as-learner" => AddedAsLearner { cluster_id: u64, entry: Member },
+    "entry-without-data" => EntryWithoutData { cluster_id: u64, entry: Member },
+    "not-a-member" => NotAMember { cluster_id: u64, absent_voters: Vec<Member> },
+    "queued-behind-learner" => QueuedBehindLearner { learner: Member },
+    "peer-lists-old-id" => PeerListsOldId { name: String },
+    "not-admitted" => NotAdmitted { peer: PeerCluster, why: String, absent_voters: Vec<Member>, wants_recovery: bool },
+
+    // This member has data that may no longer be its cluster's.
+    "learner-failed" => LearnerFailed { entry: Member },
+    /// In these, `other_cluster` is one with quorum that is not the data's own.
+    "removal-unconfirmed" => RemovalUnconfirmed { cluster_id: u64, other_cluster: Option<u64> },
+    "removed-awaiting-quorum" => RemovedAwaitingQuorum { identity: Identity, other_cluster: Option<u64> },
+    "parked" => Parked { identity: Identity },
+    "damaged-awaiting-quorum" => DamagedAwaitingQuorum { damage: String, other_cluster: Option<u64> },
+    "damaged-again" => DamagedAgain { damage: String },
+    "removed" => Removed { identity: Identity },
+    "damaged" => Damaged { damage: String, cluster_id: u64 },
+    "cluster-recovered" => ClusterRecovered { cluster_id: u64 },
+    "set-aside-paused" => SetAsidePaused { cause: Box<Reason> },
+    "set-aside-needs-space" => SetAsideNeedsSpace { cause: Box<Reason>, bytes_missing: u64 },
+
+    // This member's cluster may be lost.
+    "peers-look-healthy" => PeersLookHealthy,
+    "no-quorum" => NoQuorum { cluster_id: u64, peers: Vec<PeerProblem>, way_out: Option<WayOut> },
+    "majority-lost" => MajorityLost { wiped: Vec<String> },
+    "reset-without-quorum" => ResetWithoutQuorum { name: String },
+    "replaced-by-reset" => ReplacedByReset { name: String },
+
+    // The leader's init changes the member list.
+    "member-data-gone" => MemberDataGone { entry: Member },
+    "learner-retired" => LearnerRetired { learner: Member },
+    "learner-caught-up" => LearnerCaughtUp { learner: Member },
+    "learner-silent" => LearnerSilent { learner: Member },
+    "member-waits-to-join" => MemberWaitsToJoin { name: String },
+
+    // etcd is restarted.
+    "founding-complete" => FoundingComplete,
+    "founding-timed-out" => FoundingTimedOut,
+    "stalled-by-snapshot" => StalledBySnapshot,
+    "log-truncated" => LogTruncated,
+    "data-diverged" => DataDiverged,
+}
+
+/// Whom the roster has chosen to found its cluster, and from what.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Election {
+    pub roster: Vec<String>,
+    pub founder: String,
+    pub source: Option<SourceSummary>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SourceSummary {
+    pub label: String,
+    pub revision: u64,
+}
+
+/// A peer, and the cluster that its etcd belongs to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PeerCluster {
+    pub name: String,
+    pub cluster_id: u64,
+}
+
+/// Why a peer adds nothing to this member's quorum.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PeerProblem {
+    InAnotherCluster(PeerCluster),
+    HasNoData { name: String },
+    RunsNoEtcd { name: String },
+    Silent(SilentPeer),
+}
+
+/// What a person can do for a cluster that has no quorum.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum WayOut {
+    Resume,
+    StartOrGiveUpOn { names: Vec<String> },
+    Recover,
+}

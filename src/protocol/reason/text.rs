@@ -1,0 +1,295 @@
+//! The sentence for each reason. It is for people: nothing may branch on it.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::{Election, Identity, Member, PeerCluster, PeerProblem, Reason, SourceSummary, WayOut};
+
+const PAUSED: &str = "automatic changes are paused. To go on, unset ETCD_INIT_PAUSE or run `etcd-init resume`";
+const RECOVER: &str = "To recover from the freshest copy, set ETCD_DISASTER_RECOVERY=yes or run `etcd-init reset`";
+const FREE_SPACE: &str = "Grow the volume, or run `etcd-init set-aside clear`";
+
+impl Display for Reason {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Starting => f.write_str("it is starting"),
+            Self::EtcdStopping => f.write_str("etcd is stopping"),
+            Self::EtcdEnded => f.write_str("etcd has ended"),
+
+            Self::DataLocked => f.write_str(
+                "another process holds the lock on this member's data. Stop that process, or give each member its own \
+                 volume",
+            ),
+            Self::DiskFull => write!(f, "etcd ran out of disk. {FREE_SPACE}"),
+            Self::DiskHasSpace => f.write_str("the volume has room again"),
+            Self::DbWithoutWal => {
+                f.write_str("the volume has a db with no WAL, which must not become part of a cluster")
+            }
+            Self::PausedWithoutData => write!(f, "this member has no data, and {PAUSED}"),
+            Self::EtcdDiscovery => f.write_str("no data, and etcd's own discovery is set up"),
+            Self::HasData { identity: None } => f.write_str("the volume has a WAL"),
+            Self::HasData { identity: Some(Identity { cluster_id, member_id }) } => {
+                write!(f, "the volume has the WAL of member {member_id:x} of cluster {cluster_id:x}")
+            }
+            Self::EtcdFailed => f.write_str("etcd ended for a cause that the init cannot mend"),
+            Self::VolumeSwapped { owner, expected, peer_urls } => write!(
+                f,
+                "this volume belongs to {owner} at {}, but this member's peer URL {} belongs to {expected}. \
+                 Swap the volumes back, or set ETCD_INIT_PAUSE=yes to start as it is",
+                owner.peer_urls.join(","),
+                peer_urls.join(",")
+            ),
+
+            Self::PeersSilent { peers } => write!(
+                f,
+                "no answer from {}, which may hold data. Members must start in parallel (podManagementPolicy: \
+                 Parallel; no depends_on chain), with DNS for unready pods (publishNotReadyAddresses). \
+                 To give up on what is there, run `etcd-init reset --without {}`",
+                join(peers.iter().map(|peer| format!("{} ({})", peer.name, peer.why)), ", "),
+                join(peers.iter().map(|peer| &peer.name), " ")
+            ),
+            Self::PeerHoldsData { name } => {
+                write!(f, "{name} holds data or is paused, and runs no etcd. Its log says why, and what to run")
+            }
+            Self::DuplicateName { name } => write!(f, "two members are named {name}. Give each its own ETCD_NAME"),
+            Self::NotListed => f.write_str(
+                "no cluster runs, and only listed members found one. Add this member to ETCD_INITIAL_CLUSTER",
+            ),
+            Self::CheckingSources { name } => write!(f, "{name} is checking what it could found from"),
+            Self::CheckingResetSource { name } => write!(f, "{name} is checking the source of its reset"),
+            Self::ResetsConflict { first, second } => write!(
+                f,
+                "the resets on {first} and {second} name different sources. Run `etcd-init reset --cancel` on one"
+            ),
+            Self::ResetSourceUnusable { name, why } => {
+                write!(f, "on {name}, {why}. Run `etcd-init reset` there again, with another source")
+            }
+            Self::SetAsideUnreadable { name, why, best } => {
+                write!(f, "on {name}, {why}")?;
+                if let Some(best) = best {
+                    write!(f, ", and may hide a fresher copy than {best}")?;
+                }
+                f.write_str(". To go on without it, run `etcd-init reset` with another source")
+            }
+            Self::StoreUnreadable { name, why, best } => write!(
+                f,
+                "on {name}, {why}, and may hide a fresher copy than {best}. To go on without it, run `etcd-init reset`"
+            ),
+            Self::EarlierCluster { name, sign, has_copy } => {
+                let way_back = if *has_copy {
+                    "To recover from the freshest copy, run `etcd-init reset`"
+                } else {
+                    "To restore, provide a snapshot and set ETCD_DISASTER_RECOVERY=yes, or run \
+                     `etcd-init reset --from SNAPSHOT`"
+                };
+                write!(
+                    f,
+                    "no member has data in use, but a cluster may have existed before: on {name}, {sign}. {way_back}. \
+                     To start afresh, run `etcd-init reset --empty`"
+                )
+            }
+            Self::StartupSnapshotUnusable { name, why } => {
+                write!(f, "on {name}, {why}. Provide the file, or unset ETCD_START_FROM_SNAPSHOT")
+            }
+            Self::FounderChosen { election } => election.fmt(f),
+            Self::AwaitingFounder { election } => write!(f, "{election}; this member joins it next"),
+            Self::AwaitingEndorsements { election, undecided } => {
+                write!(f, "{election} once it is backed by {}; if this lasts, see their logs", undecided.join(", "))
+            }
+
+            Self::PeersInDifferentClusters { peers } => write!(
+                f,
+                "the peers belong to different clusters: {}. Stop the one that is out of place, or correct the member \
+                 list",
+                join(peers.iter().map(|peer| format!("{} is in {:x}", peer.name, peer.cluster_id)), ", ")
+            ),
+            Self::ResetAwaitsMembers { name, running } => write!(
+                f,
+                "the reset on {name} awaits {}, whose init must stop etcd. To call it off, run \
+                 `etcd-init reset --cancel` on {name}",
+                running.join(" and ")
+            ),
+            Self::OwnAddressTaken { peer_urls } => write!(
+                f,
+                "something else answers on this member's peer URL {}. Stop the duplicate, or wait for DNS to catch up",
+                peer_urls.join(",")
+            ),
+            Self::OwnAddressSilent { entry, peer_urls } => write!(
+                f,
+                "{entry} must be replaced, but this member does not reach itself on {}, so it may be a duplicate. \
+                 Wait for DNS, or run `etcdctl member remove {:x}`",
+                peer_urls.join(","),
+                entry.id
+            ),
+            Self::Retired { name } => write!(
+                f,
+                "{name} was retired by `preupgrade` and stays out. To admit it, run `etcd-init preupgrade` with a list \
+                 that names it"
+            ),
+            Self::EntryNeverStarted { cluster_id, entry } => {
+                write!(f, "every other voter of cluster {cluster_id:x} lists {entry} as never started")
+            }
+            Self::AddedAsLearner { cluster_id, entry } => {
+                write!(f, "cluster {cluster_id:x} has quorum, and lists {entry} as a learner that has not started")
+            }
+            Self::EntryWithoutData { cluster_id, entry } => {
+                write!(f, "cluster {cluster_id:x} has quorum, and still lists {entry}, whose data is gone")
+            }
+            Self::NotAMember { cluster_id, absent_voters } => {
+                write!(f, "cluster {cluster_id:x} has quorum, and does not list this member{}", awaiting(absent_voters))
+            }
+            Self::QueuedBehindLearner { learner } => write!(
+                f,
+                "queued behind the learner {learner}, as etcd admits one at a time. \
+                 If it is gone for good, run `etcdctl member remove {:x}`",
+                learner.id
+            ),
+            Self::PeerListsOldId { name } => {
+                write!(f, "{name} still lists this member's old id. Let it catch up, or stop it")
+            }
+            Self::NotAdmitted { peer: PeerCluster { name, cluster_id }, why, absent_voters, wants_recovery } => write!(
+                f,
+                "{name} runs cluster {cluster_id:x}, which has not admitted this member or shown it a quorum \
+                 ({why}){}. A member with no data founds nothing while a peer uses some. Start the other voters. {}",
+                awaiting(absent_voters),
+                if *wants_recovery {
+                    "If most have lost their data, a recovery follows once all answer"
+                } else {
+                    RECOVER
+                }
+            ),
+
+            Self::LearnerFailed { entry } => {
+                write!(f, "etcd failed while {entry} was still a learner, so the join starts over")
+            }
+            Self::RemovalUnconfirmed { cluster_id, other_cluster } => write!(
+                f,
+                "etcd stopped as a removed member does, and no member of cluster {cluster_id:x} confirms that yet. {}",
+                advice(*other_cluster, "Start the other members, or restart this one to try again")
+            ),
+            Self::RemovedAwaitingQuorum { identity, other_cluster } => write!(
+                f,
+                "{}, and keeps its data until that cluster has quorum. {}",
+                was_removed(identity),
+                advice(*other_cluster, "Start the other members")
+            ),
+            Self::Parked { identity } => write!(
+                f,
+                "{} while it ran, so it is parked. Restart it to rejoin with its data set aside",
+                was_removed(identity)
+            ),
+            Self::DamagedAwaitingQuorum { damage, other_cluster } => write!(
+                f,
+                "this member's data is damaged: {damage}. No cluster with quorum can replace it. {}",
+                advice(*other_cluster, "Start the other members, or repair it and restart")
+            ),
+            Self::DamagedAgain { damage } => write!(
+                f,
+                "this member's data is damaged: {damage}. It was replaced once already, so the disk may be at fault. \
+                 Replace the volume"
+            ),
+            Self::Removed { identity } => write!(f, "{}, which runs on without it", was_removed(identity)),
+            Self::Damaged { damage, cluster_id } => {
+                write!(f, "this member's data is damaged: {damage}. Cluster {cluster_id:x} runs on without it")
+            }
+            Self::ClusterRecovered { cluster_id } => {
+                write!(f, "cluster {cluster_id:x} was recovered from this member's, and has quorum")
+            }
+            Self::SetAsidePaused { cause } => write!(f, "{cause}, and {PAUSED}"),
+            Self::SetAsideNeedsSpace { cause, bytes_missing } => write!(
+                f,
+                "{cause}, and the volume is too full for a second copy of the data: {} MiB more are needed. \
+                 {FREE_SPACE}",
+                bytes_missing.div_ceil(1 << 20)
+            ),
+
+            Self::PeersLookHealthy => f.write_str("the peers show nothing wrong"),
+            Self::NoQuorum { cluster_id, peers, way_out } => {
+                write!(f, "etcd has no quorum in cluster {cluster_id:x}: {}", join(peers, "; "))?;
+                way_out.as_ref().map_or(Ok(()), |way_out| write!(f, ". {way_out}"))
+            }
+            Self::MajorityLost { wiped } => {
+                write!(f, "the whole roster answers, and with no data on {}, no quorum is left", wiped.join(", "))
+            }
+            Self::ResetWithoutQuorum { name } => {
+                write!(f, "there is no quorum, and `etcd-init reset` was run on {name}")
+            }
+            Self::ReplacedByReset { name } => write!(f, "`etcd-init reset` on {name} replaces this cluster"),
+
+            Self::MemberDataGone { entry } => write!(f, "removing {entry}: it answers that its data is gone"),
+            Self::LearnerRetired { learner } => write!(f, "evicting the learner {learner}: it was retired"),
+            Self::LearnerCaughtUp { learner } => write!(f, "promoting the learner {learner}: it has caught up"),
+            Self::LearnerSilent { learner } => write!(f, "evicting the learner {learner}: it does not answer"),
+            Self::MemberWaitsToJoin { name } => write!(f, "adding {name} as a learner: it waits with no data"),
+
+            Self::FoundingComplete => f.write_str("every founding member votes, so it opens to clients"),
+            Self::FoundingTimedOut => {
+                f.write_str("a founding member has not joined, so it opens to clients without it")
+            }
+            Self::StalledBySnapshot => {
+                f.write_str("it took a snapshot from the leader, and would keep its client port closed for 7 s")
+            }
+            Self::LogTruncated => f.write_str("it has dropped a part of its log"),
+            Self::DataDiverged => f.write_str("its data differs from most voters'"),
+        }
+    }
+}
+
+impl Display for Election {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "no data is in use on {}, so {} founds ", self.roster.join(", "), self.founder)?;
+        match &self.source {
+            Some(SourceSummary { label, revision }) => write!(f, "from {label} at revision {revision}"),
+            None => f.write_str("an empty cluster"),
+        }
+    }
+}
+
+impl Display for PeerProblem {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::InAnotherCluster(PeerCluster { name, cluster_id }) => write!(
+                f,
+                "{name} belongs to another cluster, {cluster_id:x} (to join that one, move this member's data away)"
+            ),
+            Self::HasNoData { name } => write!(f, "{name} has no data"),
+            Self::RunsNoEtcd { name } => write!(f, "{name} runs no etcd"),
+            Self::Silent(peer) => write!(f, "no answer from {} ({})", peer.name, peer.why),
+        }
+    }
+}
+
+impl Display for WayOut {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Resume => write!(f, "Also, {PAUSED}"),
+            Self::StartOrGiveUpOn { names } => {
+                write!(
+                    f,
+                    "Start them or, if they are gone for good, run `etcd-init reset --without {}`",
+                    names.join(" ")
+                )
+            }
+            Self::Recover => f.write_str(RECOVER),
+        }
+    }
+}
+
+fn join(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+fn awaiting(voters: &[Member]) -> String {
+    if voters.is_empty() { String::new() } else { format!("; awaiting the voter {}", join(voters, " and ")) }
+}
+
+fn was_removed(Identity { cluster_id, member_id }: &Identity) -> String {
+    format!("member {member_id:x} was removed from cluster {cluster_id:x}")
+}
+
+/// For data whose own cluster shows no quorum. `reset` refuses while another has one, so it is not advised then.
+fn advice(other_cluster: Option<u64>, usual: &str) -> String {
+    match other_cluster {
+        Some(id) => format!("Its peers run another cluster, {id:x}; to join that one, move this member's data away"),
+        None => format!("{usual}. To recover from what is left, run `etcd-init reset`"),
+    }
+}

@@ -1,0 +1,133 @@
+//! An etcd that only this process can reach, for work on data that nobody is served from yet.
+
+use std::fmt;
+use std::path::Path;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, ensure};
+use rcgen::{CertificateParams, DnType, KeyPair};
+
+use crate::config::{EtcdConfig, Options, Report, Settings};
+use crate::context::Context;
+use crate::etcd::log_lines::FatalMessage;
+use crate::etcd::{Binary, Connector, DataDir, EtcdClient, PRIVATE_SOCKET, Refusal};
+use crate::net::tls::Target;
+use crate::process::Status;
+use crate::protocol::url::{Scheme, Url};
+use crate::util::backoff::Backoff;
+use crate::util::durable;
+use crate::volume::Volume;
+use crate::volume::socket_dir::SocketDir;
+
+/// Only a clean stop flushes the db, so this is far above what one takes.
+const STOP_TIMEOUT: Duration = Duration::from_secs(300);
+/// The options that are kept from the founder's.
+const INHERITED: [&str; 8] = [
+    "name",
+    "initial-advertise-peer-urls",
+    "advertise-client-urls",
+    "initial-cluster",
+    "initial-cluster-state",
+    "initial-cluster-token",
+    "force-new-cluster",
+    "bcrypt-cost",
+];
+
+/// The temporary etcd ended before the work was done.
+#[derive(Debug)]
+pub struct EndedEarly {
+    pub status: Status,
+    pub message: FatalMessage,
+}
+
+impl fmt::Display for EndedEarly {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the temporary etcd {}: {}", self.status, self.message)
+    }
+}
+
+impl std::error::Error for EndedEarly {}
+
+/// Starts it on `data`, does `work` once it serves, and stops it cleanly. There is no deadline: a large db takes minutes
+/// to load.
+pub async fn run<T>(
+    context: &Context,
+    founder: &Options,
+    data: &Volume,
+    work: impl AsyncFnOnce(&EtcdClient) -> Result<T>,
+) -> Result<T> {
+    let socket_dir = SocketDir::new(data)?;
+    let mut options = private_options(founder, &data.data_dir);
+    add_root_certificate(&mut options, socket_dir.path())?;
+    let config_path = socket_dir.path().join("etcd.yaml");
+    let config = EtcdConfig::new(&options, context.config_version().await?, &mut Report::default());
+    durable::write_unsynced(&config_path, config.yaml().as_bytes())?;
+    let mut command = Binary::command(&context.binary()?.path);
+    command.arg("--config-file").arg(&config_path).current_dir(socket_dir.path());
+    let (mut etcd, output) = context.children.spawn_quiet(&mut command, Stdio::null())?;
+
+    let mut settings = Settings { options, ..Settings::clone(&context.settings) };
+    settings.init.root_password = None;
+    let connector = Connector::new(Arc::new(settings));
+    let url = Url::socket(Scheme::Unixs, socket_dir.path().join(PRIVATE_SOCKET).display());
+    let result = tokio::select! {
+        biased;
+        status = etcd.wait() => return Err(EndedEarly { status, message: FatalMessage::in_output(&output.text()) }.into()),
+        result = async { work(&until_it_serves(&connector, &url).await).await } => result?,
+    };
+    ensure!(etcd.stop(STOP_TIMEOUT).await.is_some(), "the temporary etcd did not stop");
+    durable::remove(&data.state_dir())?;
+    Ok(result)
+}
+
+/// Both listeners are sockets, as the peer port takes writes too.
+fn private_options(founder: &Options, data_dir: &DataDir) -> Options {
+    let mut options = Options::default();
+    for entry in INHERITED.into_iter().filter_map(|name| founder.get(name)) {
+        options.set(entry.opt.name, entry.value.clone());
+    }
+    options.set("data-dir", data_dir.path.to_string_lossy());
+    if let Some(wal_dir) = &data_dir.separate_wal {
+        options.set("wal-dir", wal_dir.to_string_lossy());
+    }
+    options.set("listen-client-urls", format!("unixs://{PRIVATE_SOCKET}"));
+    options.set("listen-peer-urls", "unix://peer:0");
+    options.set("enable-grpc-gateway", false);
+    options.set("heartbeat-interval", 10);
+    options.set("election-timeout", 50);
+    // There is no quota, so that a db that is over the user's can still be worked on.
+    options.set("quota-backend-bytes", -1);
+    options
+}
+
+/// A certificate that lives as long as this etcd makes the init root, whatever password the data has.
+fn add_root_certificate(options: &mut Options, directory: &Path) -> Result<()> {
+    let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+    let mut params = CertificateParams::new(["localhost".to_owned()])?;
+    params.distinguished_name.push(DnType::CommonName, "root");
+    let certificate = params.self_signed(&key)?.pem();
+    let files = [("cert-file", &certificate), ("trusted-ca-file", &certificate), ("key-file", &key.serialize_pem())];
+    for (option, pem) in files {
+        let path = directory.join(option);
+        durable::write_unsynced(&path, pem.as_bytes()).with_context(|| format!("cannot write {}", path.display()))?;
+        options.set(option, path.to_string_lossy());
+    }
+    options.set("client-cert-auth", true);
+    Ok(())
+}
+
+async fn until_it_serves(connector: &Connector, url: &Url) -> EtcdClient {
+    let backoff = Backoff::default();
+    loop {
+        if let Ok(client) = connector.connect(url, Target::Own).await {
+            // Under a CORRUPT alarm some versions refuse even reads.
+            let error = client.read_through_quorum().await.err();
+            if error.is_none_or(|error| error.is(Refusal::Corrupt)) {
+                return client;
+            }
+        }
+        backoff.wait().await;
+    }
+}

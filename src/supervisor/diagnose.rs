@@ -1,0 +1,64 @@
+//! Finds out why etcd ended. Only evidence makes it damage: in the files, or in etcd's own words.
+
+use tracing::{error, warn};
+
+use crate::etcd::log_lines::{FatalCause, FatalMessage};
+use crate::protocol::Exit;
+use crate::tasks::PreLaunchState;
+use crate::util::blocking::off_thread;
+use crate::volume::Volume;
+
+pub struct ExitDiagnosis {
+    pub exit: Exit,
+    /// What etcd would find again at its next start. Other damage is noted on the volume.
+    pub damage: Option<String>,
+}
+
+pub async fn diagnose(
+    volume: &Volume,
+    status: i32,
+    had_voted: bool,
+    message: &FatalMessage,
+    before: &PreLaunchState,
+) -> ExitDiagnosis {
+    let exit = Exit { status, had_voted, disk_was_full: message.cause == FatalCause::DiskFull };
+    if message.cause == FatalCause::PermissionDenied {
+        // Reading the files fails with an error that names the file, its owner and the fix.
+        let _not_damage = damage_in_files(volume, message).await;
+    }
+    let damage = if status == 0 || message.cause.blames_the_machine() {
+        None
+    } else if let Some(damage) = damage_that_etcd_would_run_on(volume, message, before) {
+        note_or_return(volume, damage)
+    } else {
+        damage_in_files(volume, message).await
+    };
+    ExitDiagnosis { exit, damage }
+}
+
+/// Under the next leader etcd would run on such data, and have forgotten its votes.
+fn damage_that_etcd_would_run_on(volume: &Volume, message: &FatalMessage, before: &PreLaunchState) -> Option<String> {
+    let rolled_back = (message.cause == FatalCause::RolledBack)
+        .then(|| "the volume is older than what this member had acknowledged".to_owned());
+    before.harmful_repair(&volume.data_dir).or(rolled_back)
+}
+
+/// Gives the damage back if the volume cannot hold the note.
+fn note_or_return(volume: &Volume, damage: String) -> Option<String> {
+    let error = volume.note_damage(&damage).err()?;
+    warn!("{error:#}");
+    Some(damage)
+}
+
+/// Files that cannot be read are logged, and are not damage.
+async fn damage_in_files(volume: &Volume, message: &FatalMessage) -> Option<String> {
+    let data_dir = volume.data_dir.clone();
+    match off_thread(move || data_dir.find_damage()).await {
+        Ok(None) if message.cause == FatalCause::Damage => Some(format!("etcd says {:?}", message.text)),
+        Ok(found) => found,
+        Err(error) => {
+            error!("{error:#}");
+            None
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! The options for one run of etcd, and the spawn.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
+use tempfile::TempDir;
+use tracing::{info, warn};
+
+use crate::config::{self, EtcdConfig, Options, Report, member_list};
+use crate::context::Context;
+use crate::etcd::{Binary, PRIVATE_SOCKET, StderrForwarder};
+use crate::net::Listeners;
+use crate::peers;
+use crate::process::Child;
+use crate::protocol::Member;
+use crate::protocol::founding::{FOUNDER_MARK, FoundingPhase};
+use crate::util::durable;
+use crate::volume::socket_dir::{self, SocketDir};
+
+pub struct Launch {
+    options: Options,
+    pub founding: FoundingPhase,
+    /// The member list that a joiner starts from.
+    pub joining: Option<Vec<Member>>,
+}
+
+/// A running etcd, and what must live as long as it does.
+pub struct Launched {
+    pub etcd: Child,
+    pub stderr: StderrForwarder,
+    pub socket_dir: Option<SocketDir>,
+    /// A founder's etcd has no public client port, so the init answers probes there.
+    pub probes: Option<Listeners>,
+    _config_file: ConfigFile,
+}
+
+struct ConfigFile {
+    path: PathBuf,
+    _temporary_dir: Option<TempDir>,
+}
+
+impl Launch {
+    pub fn as_configured(context: &Context) -> Self {
+        Self { options: context.settings.options.clone(), founding: FoundingPhase::Over, joining: None }
+    }
+
+    pub fn restart(context: &Context) -> Self {
+        let journal = context.volume.journal().unwrap_or_else(|error| {
+            warn!("{error:#}");
+            Default::default()
+        });
+        let mut options = context.settings.options.clone();
+        options.set("initial-cluster-state", "existing");
+        if options.is_on("force-new-cluster") && journal.forced {
+            warn!("{} has already acted and is ignored; unset it", options.origin("force-new-cluster"));
+            options.remove("force-new-cluster");
+        }
+        Self { options, founding: journal.founding_phase(), joining: None }
+    }
+
+    pub fn founder(options: Options, founding: FoundingPhase) -> Self {
+        Self { options, founding, joining: None }
+    }
+
+    /// etcd wants exactly the current members' peer URLs, under any distinct names.
+    pub fn joiner(context: &Context, members: &[Member], founding: FoundingPhase) -> Self {
+        let own_urls = context.peer_urls();
+        let name_of = |member: &Member| {
+            if member.is_at(&own_urls) { context.settings.name.clone() } else { format!("{:x}", member.id) }
+        };
+        let names: Vec<_> = members.iter().map(name_of).collect();
+        let pairs = names.iter().zip(members).map(|(name, member)| (name.as_str(), member.peer_urls.clone()));
+        let mut options = context.settings.options.clone();
+        options.set("initial-cluster", member_list::join(pairs));
+        options.set("initial-cluster-state", "existing");
+        options.remove("force-new-cluster");
+        Self { options, founding, joining: Some(members.to_vec()) }
+    }
+
+    pub async fn spawn(&self, context: &Context) -> Result<Launched> {
+        let mut options = self.options.clone();
+        let mut command = Binary::command(&context.binary()?.path);
+        let mut socket_dir = None;
+        if self.founding.is_founder() || context.connector.is_locked_out() {
+            let public = options.text("listen-client-urls").unwrap_or_default();
+            options.set("listen-client-urls", format!("{public},unix://{PRIVATE_SOCKET}"));
+            options.make_paths_absolute();
+            let directory = SocketDir::new(&context.volume)?;
+            command.current_dir(directory.path());
+            socket_dir = Some(directory);
+        }
+        let mut probes = None;
+        if self.founding.is_founder() {
+            hide_from_clients(&mut options);
+            let vacated = ["listen-client-urls", "listen-client-http-urls"];
+            probes = peers::answer_liveness_probes(&context.settings, &vacated).ok();
+        }
+
+        info!("Generating etcd config file using env variables");
+        let config = EtcdConfig::new(&options, context.config_version().await?, &mut Report::default());
+        let config_file = ConfigFile::write(context, config.yaml().as_bytes())?;
+        command.arg("--config-file").arg(&config_file.path).args(&config.flags);
+        let stderr = StderrForwarder::attach(&mut command)?;
+        let etcd = context.children.spawn_main(&mut command).with_context(|| {
+            format!("cannot run {:?}; set ETCD_INIT_ETCD_BIN to etcd's path", command.get_program())
+        })?;
+        info!("Started etcd as process {} with {}", etcd.pid(), config_file.path.display());
+        Ok(Launched { etcd, stderr, socket_dir, probes, _config_file: config_file })
+    }
+}
+
+fn hide_from_clients(options: &mut Options) {
+    options.set("listen-client-urls", format!("unix://{PRIVATE_SOCKET}"));
+    options.remove("listen-client-http-urls");
+    // etcd's check would hold each joiner for 5 s. Learners cannot cost quorum, and no client sees this etcd, which
+    // restarts with the user's setting.
+    options.set("strict-reconfig-check", false);
+    // The joiners see this in the member list, and are not ready until it is gone.
+    let advertised = options.text("advertise-client-urls").unwrap_or_default();
+    options.set("advertise-client-urls", format!("{advertised},{FOUNDER_MARK}"));
+}
+
+impl ConfigFile {
+    /// It goes to `ETCD_CONF_FILE`, unless that is the user's or read-only. Then it goes to a private place.
+    fn write(context: &Context, yaml: &[u8]) -> Result<Self> {
+        let init = &context.settings.init;
+        let path = std::path::absolute(init.conf_file())?;
+        if !config::belongs_to_user(&path) {
+            // The default place exists only in the image, and is neither made nor missed elsewhere.
+            let is_named = init.conf_file.is_some();
+            let parent = path.parent().filter(|_| is_named);
+            match parent.map_or(Ok(()), std::fs::create_dir_all).and_then(|()| durable::write_unsynced(&path, yaml)) {
+                Ok(()) => return Ok(Self { path, _temporary_dir: None }),
+                Err(error) if is_named => {
+                    warn!("ETCD_CONF_FILE={path:?}: cannot write it ({error}); using a private place")
+                }
+                Err(_) => {}
+            }
+        }
+        if let Ok(path) = write_privately(&context.volume.state_dir(), yaml) {
+            return Ok(Self { path, _temporary_dir: None });
+        }
+        let directory = socket_dir::temporary_dir()?;
+        Ok(Self { path: write_privately(directory.path(), yaml)?, _temporary_dir: Some(directory) })
+    }
+}
+
+fn write_privately(directory: &Path, yaml: &[u8]) -> io::Result<PathBuf> {
+    let path = directory.join("etcd.yaml");
+    durable::create_dir(directory)?;
+    durable::write_unsynced(&path, yaml)?;
+    Ok(path)
+}

@@ -1,0 +1,226 @@
+//! Gathers the evidence that `decide` needs, the cheapest first.
+
+use std::cmp::Reverse;
+use std::hash::{BuildHasher, RandomState};
+
+use anyhow::Result;
+
+use super::diagnose::ExitDiagnosis;
+use crate::context::Context;
+use crate::etcd::EtcdClient;
+use crate::peers::{self, Announcement, Asker};
+use crate::protocol::reset::ResetRequest;
+use crate::protocol::roster::ListedMember;
+use crate::protocol::{
+    Contents, Endorsement, Journal, Leftovers, Observation, OwnAddress, OwnState, PeerReport, Plan, Policy, Signs,
+    VolumeState, decide,
+};
+use crate::recovery::{SourceFinder, Thoroughness};
+use crate::util::crypto;
+
+/// A plan, with what is needed to carry it out.
+pub struct Decision {
+    pub plan: Plan,
+    /// The voter that showed a quorum, if one did.
+    pub(super) voter: Option<EtcdClient>,
+}
+
+impl Decision {
+    /// The decision, if no peer's answer could change it. A process that holds the data may need the ports too, so no
+    /// waiting room opens beside one.
+    pub(super) fn without_peers(seen: &Observation) -> Option<Self> {
+        let plan = decide(seen);
+        let is_final = plan.action.starts_etcd() || matches!(seen.volume.contents, Contents::InUse);
+        is_final.then_some(Self { plan, voter: None })
+    }
+}
+
+pub struct Observer<'a> {
+    context: &'a Context,
+    pub(super) last_exit: Option<ExitDiagnosis>,
+    /// The nonce and the endorsement live only as long as this wait. A restart withdraws both, which is safe: until a
+    /// founder's WAL exists it has served nobody.
+    nonce: String,
+    pub(super) endorsement: Option<Endorsement>,
+    pub(super) sources: SourceFinder,
+    reset: Option<ResetRequest>,
+    /// Hashes this member's report for its peers, who learn from that only when it changes.
+    hasher: RandomState,
+    /// A dry run changes nothing. It opens no waiting room, so it cannot meet itself.
+    is_dry_run: bool,
+}
+
+impl<'a> Observer<'a> {
+    pub(super) fn new(context: &'a Context, last_exit: Option<ExitDiagnosis>) -> Self {
+        Self {
+            context,
+            last_exit,
+            nonce: crypto::random_id(),
+            endorsement: None,
+            sources: SourceFinder::default(),
+            reset: None,
+            hasher: RandomState::new(),
+            is_dry_run: false,
+        }
+    }
+
+    /// `reset` stands in for the request on the volume.
+    pub fn dry_run(context: &'a Context, reset: Option<ResetRequest>) -> Self {
+        Self { is_dry_run: true, reset, ..Self::new(context, None) }
+    }
+
+    /// The plan that a start would follow now.
+    pub async fn plan(&mut self, is_in_use: bool) -> Result<Plan> {
+        let mut seen = self.look_at_volume(is_in_use)?;
+        Ok(match Decision::without_peers(&seen) {
+            Some(decision) => decision.plan,
+            None => self.ask_around(&mut seen).await?.plan,
+        })
+    }
+
+    /// An observation in which every peer is silent.
+    pub fn look_at_volume(&mut self, is_in_use: bool) -> Result<Observation> {
+        let Context { settings, volume, .. } = self.context;
+        let mut contents = if is_in_use { Contents::InUse } else { volume.contents()? };
+        if !self.is_dry_run || self.reset.is_none() {
+            self.reset = match volume.reset_request() {
+                // A request that cannot be read must not keep a member with data from starting.
+                Err(_) if contents.data().is_some() => None,
+                request => request?,
+            };
+        }
+        if let Contents::Data(data) = &mut contents
+            && data.damage.is_none()
+        {
+            data.damage = self.last_exit.as_ref().and_then(|diagnosis| diagnosis.damage.clone());
+        }
+        let journal = volume.journal().unwrap_or_default();
+        let policy = Policy {
+            pause: self.context.pause(),
+            uses_etcd_discovery: settings.etcd_discovery_option().is_some(),
+            is_unlisted: settings.own_listing().is_none(),
+        };
+        Ok(Observation {
+            me: self.own_report(&contents, policy, &journal)?,
+            policy,
+            volume: VolumeState {
+                contents,
+                is_rejoining: journal.rejoining,
+                bytes_missing: volume.bytes_missing_for_second_copy(),
+                is_full: volume.is_full(),
+            },
+            exit: self.last_exit.as_ref().map(|diagnosis| diagnosis.exit),
+            own_address: OwnAddress::Silent,
+            peers: peers::unasked(settings),
+            quorum: Err("not asked yet".to_owned()),
+        })
+    }
+
+    fn own_report(&self, contents: &Contents, policy: Policy, journal: &Journal) -> Result<PeerReport> {
+        let mut leftovers = None;
+        if contents.lacks_wal() {
+            let sources = self.sources.known(self.context, contents, self.reset.as_ref())?;
+            leftovers = Some(Leftovers { signs: self.signs_of_earlier_cluster(contents)?, sources });
+        }
+        let state = OwnState {
+            name: self.context.settings.name.clone(),
+            peer_urls: self.context.peer_urls(),
+            nonce: self.nonce.clone(),
+            endorses: self.endorsement.as_ref().map(|endorsement| endorsement.founder_nonce.clone()),
+            recovery_is_on: self.context.settings.init.recovery,
+            pause: policy.pause,
+            journal,
+            reset: self.reset.as_ref(),
+            leftovers,
+        };
+        Ok(state.report())
+    }
+
+    fn signs_of_earlier_cluster(&self, contents: &Contents) -> Result<Signs> {
+        let Context { settings, volume, .. } = self.context;
+        let data_dir = &volume.data_dir;
+        let newest_copy = volume.set_aside_copies()?.pop();
+        Ok(Signs {
+            db_without_wal: matches!(contents, Contents::DbWithoutWal)
+                .then(|| format!("{} has no WAL in {}", data_dir.db_path().display(), data_dir.wal_dir().display())),
+            set_aside_data: newest_copy.map(|copy| format!("data is set aside in {}", copy.path.display())),
+            declared_existing: settings
+                .declared_existing
+                .then(|| format!("{} is existing", settings.options.origin("initial-cluster-state"))),
+            store_marker: self.sources.marker_location().map(|place| format!("{place} shows that one used this store")),
+        })
+    }
+
+    /// This member's report, with every member that it can name.
+    pub(super) fn announcement(&self, seen: &Observation) -> Announcement {
+        let members = [self.context.settings.members.clone(), others_in(&seen.volume.contents)].concat();
+        Announcement { report: seen.me.clone(), members }
+    }
+
+    /// Completes `seen`, as far as the decision needs.
+    pub(super) async fn ask_around(&mut self, seen: &mut Observation) -> Result<Decision> {
+        self.survey(seen).await;
+        if seen.running_peers().next().is_none() {
+            if seen.all_are_empty() {
+                self.examine_sources(seen).await?;
+            }
+            return Ok(Decision { plan: decide(seen), voter: None });
+        }
+        seen.own_address =
+            if self.is_dry_run { OwnAddress::Mine } else { self.context.peers.own_address(&self.nonce).await };
+        if let Some(decision) = Decision::without_peers(seen) {
+            return Ok(decision);
+        }
+        let voter = self.seek_quorum(seen).await;
+        if let Some(diagnosis) = &mut self.last_exit {
+            diagnosis.exit = diagnosis.exit.after_observing(seen);
+        }
+        Ok(Decision { plan: decide(seen), voter })
+    }
+
+    pub async fn survey(&self, seen: &mut Observation) {
+        let identity = seen.volume.contents.data().and_then(|data| data.identity);
+        // Only a member that waits with no data has changes that should wake its peers.
+        let wakes_peers = !self.is_dry_run && identity.is_none();
+        let state = if wakes_peers { format!("{:x}", self.hasher.hash_one(&seen.me)) } else { String::new() };
+        seen.peers = self.context.peers.survey(others_in(&seen.volume.contents), &Asker { state, identity }).await;
+    }
+
+    /// Looks at what this member could found from, and says so in its report.
+    pub async fn examine_sources(&mut self, seen: &mut Observation) -> Result<()> {
+        let thoroughness = if self.is_dry_run { Thoroughness::DryRun } else { Thoroughness::Full };
+        self.sources.examine(self.context, seen, self.reset.as_ref(), thoroughness).await;
+        let journal = self.context.volume.journal().unwrap_or_default();
+        seen.me = self.own_report(&seen.volume.contents, seen.policy, &journal)?;
+        Ok(())
+    }
+
+    /// Tries each cluster that answered: this member's own first, then any that may have taken its place.
+    pub(super) async fn seek_quorum(&self, seen: &mut Observation) -> Option<EtcdClient> {
+        let own_cluster = self.context.volume.data_dir.identity().map(|identity| identity.cluster_id);
+        let mut lists: Vec<_> = seen.member_lists().cloned().collect();
+        // Of each cluster the fullest list is kept: a joiner that has applied nothing knows nobody's client URLs.
+        lists.sort_by_key(|list| {
+            let started = list.members.iter().filter(|member| member.has_started()).count();
+            (Some(list.cluster_id) != own_cluster, list.cluster_id, Reverse(started))
+        });
+        lists.dedup_by_key(|list| list.cluster_id);
+        for list in &lists {
+            match self.context.connector.voter_among(list).await {
+                Ok(voter) => {
+                    seen.quorum = Ok(voter.list);
+                    return Some(voter.client);
+                }
+                Err(error) => seen.quorum = Err(error.to_string()),
+            }
+        }
+        None
+    }
+}
+
+/// The other members that this member's data names.
+pub(super) fn others_in(contents: &Contents) -> Vec<ListedMember> {
+    let Some(data) = contents.data() else { return Vec::new() };
+    let own_id = data.identity.map(|identity| identity.member_id);
+    data.members.iter().filter(|member| Some(member.id) != own_id).map(ListedMember::from).collect()
+}

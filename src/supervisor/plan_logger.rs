@@ -1,0 +1,75 @@
+//! Logs each step with its evidence, and each wait once.
+
+use std::time::{Duration, Instant};
+
+use tracing::{info, warn};
+
+use crate::protocol::{Action, MemberChange, Mode, Plan};
+use crate::util::log_throttle::LogThrottle;
+
+/// A founder is silent while its etcd takes the port, and then has to win an election. Warnings about either would only
+/// mislead.
+const FOUNDING_GRACE: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct PlanLogger {
+    logged_waits: LogThrottle,
+    /// Has those that were not logged too.
+    all_waits: LogThrottle,
+    failed_step: Option<Action>,
+    endorsed_at: Option<Instant>,
+}
+
+impl PlanLogger {
+    /// A step that is tried again is logged once.
+    pub fn log_step(&mut self, plan: &Plan) {
+        if plan.action == Action::Wait {
+            return;
+        }
+        let failed_step = self.failed_step.take();
+        if failed_step.as_ref() != Some(&plan.action) {
+            log_step(plan);
+        }
+        if matches!(plan.action, Action::EndorseFounder(_)) {
+            self.endorsed_at = Some(Instant::now());
+        }
+    }
+
+    /// For a plan that waits, or whose step failed with `error`. Says whether this wait is a new one.
+    pub fn log_wait(&mut self, plan: &Plan, error: Option<&anyhow::Error>) -> bool {
+        let Plan { mode, action, reason } = plan;
+        let mut line = reason.to_string();
+        if let Some(error) = error {
+            line += &format!("; {error:#}");
+            self.failed_step = Some(action.clone());
+        }
+        let is_in_grace = error.is_none() && self.endorsed_at.is_some_and(|at| at.elapsed() < FOUNDING_GRACE);
+        if !is_in_grace && self.logged_waits.admit(&line) {
+            match mode {
+                Mode::Wait => warn!(mode = mode.name(), code = reason.code(), "Waiting: {line}"),
+                _ => info!(mode = mode.name(), code = reason.code(), "Waiting: {line}"),
+            }
+        }
+        self.all_waits.admit(&line)
+    }
+}
+
+pub fn log_step(Plan { mode, action, reason }: &Plan) {
+    let step = match action {
+        Action::Start => {
+            info!("Detected data from previous deployments");
+            "The member will try to join the cluster by itself"
+        }
+        Action::Bootstrap => "Leaving the bootstrap to etcd",
+        Action::SetAside => "Setting the data aside",
+        Action::Fence => "Fencing this member for a recovery",
+        Action::EndorseFounder(_) => "Backing a founder",
+        Action::CreateCluster(_) => "Founding the cluster",
+        Action::ChangeMembers(MemberChange::Remove { .. }) => "Removing this member's old entry",
+        Action::ChangeMembers(MemberChange::AddLearner { .. }) => "Adding this member as a learner",
+        Action::ChangeMembers(_) => "Changing this member's entry",
+        Action::Join(_) => "The member will try to join the cluster",
+        Action::Wait | Action::Exit => return,
+    };
+    info!(mode = mode.name(), code = reason.code(), "{step}: {reason}");
+}

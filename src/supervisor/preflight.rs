@@ -1,0 +1,98 @@
+//! Everything that can refuse a start, checked before anything on disk changes; and then the first changes.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use tracing::{info, warn};
+
+use crate::config::{EtcdConfig, Report, checks};
+use crate::context::Context;
+use crate::etcd::capabilities::{VersionFit, version_fit};
+use crate::net::tls;
+use crate::process::privileges::Daemon;
+use crate::util::file_error;
+
+pub async fn check(context: &Context, report: &mut Report) {
+    let Context { settings, volume, .. } = context;
+    checks::member(settings, report);
+    tls::check(settings, report);
+    let has_wal = volume.check().and_then(|()| volume.data_dir.has_wal());
+    match &has_wal {
+        Ok(true) => {}
+        Ok(false) => {
+            checks::first_start(settings, report);
+            if let Err(error) = volume.journal() {
+                report.errors.push(format!("{error:#}"));
+            }
+        }
+        Err(error) => report.errors.push(format!("{error:#}")),
+    }
+    match context.config_version().await {
+        // Rendering the options reports those that this version cannot take.
+        Ok(version) => drop(EtcdConfig::new(&settings.options, version, report)),
+        Err(error) => return report.errors.push(format!("{error:#}")),
+    }
+    if matches!(has_wal, Ok(true))
+        && context.binary().is_ok()
+        && let Err(error) = check_version_step(context, report).await
+    {
+        report.warnings.push(format!("{error:#}"));
+    }
+}
+
+/// An error means that the binary's version is not known.
+async fn check_version_step(context: &Context, report: &mut Report) -> Result<()> {
+    let data_dir = &context.volume.data_dir;
+    let Some(data) = data_dir.db().ok().and_then(|db| db.cluster_version()) else { return Ok(()) };
+    let may_step_back = context.settings.options.is_on("next-cluster-version-compatible");
+    let mut binary = context.etcd_version().await?;
+    if version_fit(binary, data, may_step_back) != VersionFit::Fits {
+        // The remembered answer may be stale where the binary is a wrapper script.
+        binary = context.ask_etcd_version().await?;
+    }
+    let way_out = match version_fit(binary, data, may_step_back) {
+        VersionFit::Fits => return Ok(()),
+        VersionFit::TooOld => format!("run etcd 3.{} again; to downgrade, follow etcd's downgrade guide", data.minor),
+        VersionFit::TooNew => {
+            format!("upgrade one minor version at a time: run etcd 3.{} on every member first", data.minor + 1)
+        }
+    };
+    let problem = format!("the data is of etcd 3.{}, and the binary is {binary}; {way_out}", data.minor);
+    report.error(data_dir.path.display(), problem);
+    Ok(())
+}
+
+/// Makes the data directory. As root, it then hands that to the daemon user, and becomes that user.
+pub fn prepare_volume_and_drop_root(context: &Context, daemon: Option<Daemon>) -> Result<Report> {
+    let Context { settings, volume, .. } = context;
+    let mut report = Report::default();
+    volume.create()?;
+    let Some(daemon) = daemon else { return Ok(report) };
+    let mut to_hand_over = create_missing_parents(context);
+    to_hand_over.extend([volume.data_dir.path.clone(), volume.data_dir.wal_dir()]);
+    for path in to_hand_over.iter().filter_map(|path| path.canonicalize().ok()) {
+        // Some network volumes refuse root, yet serve the daemon user.
+        if let Err(error) = daemon.own_tree(&path) {
+            warn!("cannot give {} to UID {}: {error}", path.display(), daemon.uid);
+        }
+    }
+    daemon.assume()?;
+    info!("Running as UID {} and GID {}", daemon.uid, daemon.gid);
+    checks::files(settings, &mut report);
+    if let Err(error) = file_error::check_usable(&volume.data_dir.path) {
+        report.errors.push(error.to_string());
+    }
+    Ok(report)
+}
+
+/// The daemon user may be unable to make the directories above the WAL and `etcd.yaml`. Returns those that were made.
+fn create_missing_parents(context: &Context) -> Vec<PathBuf> {
+    let wal_dir = context.settings.wal_dir.as_ref().map(|_| context.volume.data_dir.wal_dir());
+    let mut made = Vec::new();
+    for parent in wal_dir.iter().chain(&context.settings.init.conf_file).filter_map(|path| path.parent()) {
+        if !parent.exists() && std::fs::create_dir_all(parent).is_ok() {
+            made.push(parent.to_owned());
+        }
+    }
+    made
+}

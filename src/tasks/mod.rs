@@ -1,0 +1,135 @@
+//! What runs beside one run of etcd. No task delays its start, and each waits out its own failures.
+//!
+//! Tasks share nothing but a `TaskContext`, so one that panics holds up only what waits for its milestone.
+
+mod authentication;
+mod boot;
+mod corruption;
+mod datastore;
+pub mod defrag;
+mod founding;
+mod leader;
+mod learners;
+mod own_entry;
+mod snapshots;
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Instant;
+
+use tokio::sync::{SetOnce, watch};
+
+use crate::context::{Context, RunningEtcd};
+use crate::etcd::{DataDir, RaftSnapshotMark, WalRepair};
+use crate::protocol::founding::FoundingPhase;
+use crate::protocol::{Identity, Reason};
+use crate::util::task::{StopSignal, Task};
+
+/// A task's wish that etcd be restarted.
+pub struct Restart(pub Reason);
+
+pub struct TaskContext {
+    context: Rc<Context>,
+    etcd: Rc<RunningEtcd>,
+    /// The phase that etcd was launched in.
+    founding: FoundingPhase,
+    before: PreLaunchState,
+    /// etcd has written its WAL, and so has an identity.
+    identity: SetOnce<Identity>,
+    /// etcd's client port has opened, which takes a quorum.
+    client_port_open: SetOnce<()>,
+    /// A read has got through quorum on this member, so it is a voter.
+    is_voter: SetOnce<()>,
+    /// The founding is over, and this run of etcd has the user's settings.
+    founding_is_over: SetOnce<()>,
+    /// When the member list last changed, or a learner was last heard.
+    last_progress: Cell<Instant>,
+    members_changed: watch::Sender<()>,
+}
+
+/// The data directory just before the launch, to tell what etcd has done to it since.
+#[derive(Clone)]
+pub struct PreLaunchState {
+    snapshot_mark: RaftSnapshotMark,
+    wal_repairs: Vec<WalRepair>,
+    applied_index: u64,
+}
+
+impl PreLaunchState {
+    pub fn of(data_dir: &DataDir) -> Self {
+        Self {
+            snapshot_mark: data_dir.raft_snapshot_mark(),
+            wal_repairs: data_dir.wal_repairs(),
+            applied_index: data_dir.applied_index(),
+        }
+    }
+
+    /// What etcd has dropped from its log since, if that was more than a torn write.
+    pub fn harmful_repair(&self, data_dir: &DataDir) -> Option<String> {
+        data_dir.harmful_repair(&self.wal_repairs, self.applied_index)
+    }
+}
+
+impl TaskContext {
+    pub fn new(context: Rc<Context>, etcd: Rc<RunningEtcd>, founding: FoundingPhase, before: PreLaunchState) -> Self {
+        Self {
+            context,
+            etcd,
+            founding,
+            before,
+            identity: SetOnce::new(),
+            client_port_open: SetOnce::new(),
+            is_voter: SetOnce::new(),
+            founding_is_over: SetOnce::new(),
+            last_progress: Cell::new(Instant::now()),
+            members_changed: watch::Sender::default(),
+        }
+    }
+
+    pub fn has_voted(&self) -> bool {
+        self.is_voter.initialized()
+    }
+
+    async fn once_client_port_opens(&self) -> Identity {
+        self.client_port_open.wait().await;
+        *self.identity.wait().await
+    }
+
+    /// A founder that hides from clients never gets here. Its etcd is restarted first.
+    async fn once_serving_as_voter(&self) -> Identity {
+        if self.founding.is_founder() {
+            self.founding_is_over.wait().await;
+        }
+        self.is_voter.wait().await;
+        *self.identity.wait().await
+    }
+}
+
+/// Marks a milestone. A task that is started again after a panic may mark it twice.
+fn reach<T>(milestone: &SetOnce<T>, value: T) {
+    let _may_be_set = milestone.set(value);
+}
+
+/// Every task of one run of etcd.
+pub fn all<T: From<Restart> + 'static>(shared: &Rc<TaskContext>) -> Vec<Task<T>> {
+    vec![
+        task(shared, "boot", async |shared, _| boot::watch(shared).await),
+        task(shared, "remember-start", async |shared, _| boot::remember_start(shared).await),
+        task(shared, "founding", async |shared, _| founding::watch(shared).await),
+        task(shared, "leader", leader::watch),
+        task(shared, "own-entry", own_entry::tend),
+        task(shared, "authentication", authentication::ensure),
+        task(shared, "datastore", async |shared, _| datastore::watch(shared).await),
+        task(shared, "store-marker", async |shared, _| snapshots::mark_store(shared).await),
+        task(shared, "snapshot-schedule", snapshots::keep_schedule),
+    ]
+}
+
+fn task<T: From<Restart> + 'static>(
+    shared: &Rc<TaskContext>,
+    name: &'static str,
+    work: impl AsyncFn(&TaskContext, &StopSignal) -> Option<Restart> + 'static,
+) -> Task<T> {
+    let shared = shared.clone();
+    Task::new(name, async move |stop| work(&shared, stop).await.map(T::from))
+}

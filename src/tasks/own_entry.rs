@@ -1,0 +1,153 @@
+//! This member's own entry in the member list: its promotion, and then its peer URL.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result, bail};
+use tracing::{info, warn};
+
+use super::{Restart, TaskContext, reach};
+use crate::context::Context;
+use crate::etcd::{Reached, Refusal, capabilities};
+use crate::protocol::own_entry::{LearnerObservation, SelfPromotion, UrlRefusal, peer_url_update, self_promotion};
+use crate::protocol::retention::expired_set_aside;
+use crate::protocol::{Identity, Journal, Paused, member_with_id};
+use crate::util::backoff::Backoff;
+use crate::util::log_throttle::LogThrottle;
+use crate::util::task::StopSignal;
+
+/// A leader's init promotes a learner well within this of its catching up. A leader that has not is under another
+/// entrypoint.
+const PROMOTION_GRACE: Duration = Duration::from_secs(4);
+/// Most learners are promoted before this, and never need to compare themselves with the leader.
+const FIRST_COMPARISON_DELAY: Duration = Duration::from_secs(1);
+/// How long a learner has to reach the index that its leader had, before that is read again.
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(1);
+const URL_RETRY_INTERVAL: Duration = Duration::from_secs(30);
+
+pub async fn tend(shared: &TaskContext, stop: &StopSignal) -> Option<Restart> {
+    let identity = shared.once_client_port_opens().await;
+    until_voter(shared, stop, identity).await;
+    reach(&shared.is_voter, ());
+    info!("This member, {:x}, is a voter of cluster {:x}", identity.member_id, identity.cluster_id);
+    if let Err(error) = finish_rejoin(&shared.context, identity) {
+        warn!("{error:#}");
+    }
+
+    shared.once_serving_as_voter().await;
+    let backoff = Backoff::up_to(URL_RETRY_INTERVAL);
+    let mut log = LogThrottle::default();
+    while let Err(error) = update_peer_urls(shared, stop, identity).await {
+        log.warn(format!("Cannot bring this member's peer URL up to date: {error:#}"));
+        backoff.wait().await;
+    }
+    None
+}
+
+async fn until_voter(shared: &TaskContext, stop: &StopSignal, identity: Identity) {
+    let backoff = Backoff::default();
+    let mut log = LogThrottle::default();
+    let mut learner = Learner { shared, stop, own_id: identity.member_id, caught_up_at: None };
+    while let Err(error) = shared.etcd.read_through_quorum().await {
+        let is_in_grace = learner.caught_up_at.is_some_and(|at| at.elapsed() < PROMOTION_GRACE);
+        if error.is(Refusal::AskedALearner) && backoff.elapsed() > FIRST_COMPARISON_DELAY && !is_in_grace {
+            match learner.seek_promotion().await {
+                Err(error) if backoff.elapsed() > PROMOTION_GRACE => {
+                    log.warn(format!("Waiting: this member is still a learner: {error:#}"));
+                }
+                _ => {}
+            }
+        }
+        backoff.wait().await;
+    }
+}
+
+struct Learner<'a> {
+    shared: &'a TaskContext,
+    stop: &'a StopSignal,
+    own_id: u64,
+    /// When this member was last seen to have caught up with its leader.
+    caught_up_at: Option<Instant>,
+}
+
+impl Learner<'_> {
+    /// The request goes to the leader itself: with authentication on, a follower cannot pass a promotion on.
+    async fn seek_promotion(&mut self) -> Result<()> {
+        let context = &self.shared.context;
+        let voter = context.connector.voter_among(&self.shared.etcd.member_list().await?).await?;
+        let leader_id = voter.client.status().await?.leader_id;
+        let leader = member_with_id(&voter.list.members, leader_id).context("the cluster has no leader")?;
+        let Reached { client, status } = context.connector.reach(leader).await?;
+        let seen = LearnerObservation {
+            own_id: self.own_id,
+            leaders_index: status.applied_index,
+            own_index: self.own_index_towards(status.applied_index).await?,
+            has_waited_for_leader: self.caught_up_at.is_some(),
+            pause: context.pause(),
+        };
+        match self_promotion(seen) {
+            Err(Paused) => {}
+            Ok(SelfPromotion::CatchingUp) => bail!("it is catching up with {leader}"),
+            Ok(SelfPromotion::LeftToLeader) => self.caught_up_at = Some(Instant::now()),
+            Ok(SelfPromotion::Ask(change)) => {
+                self.caught_up_at = Some(Instant::now());
+                info!("Asking the leader, {leader}, to promote this member");
+                self.stop.finish(client.change_members(&change)).await?;
+                if let Some(warning) = capabilities::promotion_warning(&status.version) {
+                    warn!("{warning}");
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// This member's applied index, once it has reached `goal` or has had its time.
+    async fn own_index_towards(&self, goal: u64) -> Result<u64> {
+        let client = self.shared.etcd.client().await?;
+        let backoff = Backoff::default();
+        loop {
+            let index = client.status().await?.applied_index;
+            if index >= goal || backoff.elapsed() > CATCH_UP_TIMEOUT {
+                return Ok(index);
+            }
+            backoff.wait().await;
+        }
+    }
+}
+
+/// Clears away what a removal or a recovery left, now that this member votes again.
+fn finish_rejoin(context: &Context, identity: Identity) -> Result<()> {
+    context.volume.forget_removal();
+    context.volume.update_journal(Journal::after_becoming_voter)?;
+    let copies = context.volume.set_aside_copies()?;
+    let clusters: Vec<_> = copies.iter().map(|copy| copy.cluster_id).collect();
+    for place in expired_set_aside(&clusters, identity.cluster_id, context.pause()) {
+        copies[place].delete()?;
+        info!("Deleted {}, as a newer copy is set aside", copies[place].path.display());
+    }
+    Ok(())
+}
+
+/// An error means that it is worth trying again.
+async fn update_peer_urls(shared: &TaskContext, stop: &StopSignal, identity: Identity) -> Result<()> {
+    let peer_urls = shared.context.peer_urls();
+    let members = shared.etcd.member_list().await?.members;
+    let listed = member_with_id(&members, identity.member_id).map(|entry| entry.peer_urls.join(","));
+    let from_to = format!("from {} to {}", listed.unwrap_or_default(), peer_urls.join(","));
+    match peer_url_update(&members, identity.member_id, &peer_urls, shared.context.pause()) {
+        Ok(None) => {}
+        Ok(Some(change)) => {
+            let client = shared.etcd.client().await?;
+            stop.finish(client.change_members(&change)).await?;
+            info!("Changed this member's peer URL {from_to}");
+        }
+        Err(UrlRefusal::BelongsTo(owner)) => {
+            warn!("Not changing this member's peer URL {from_to}, which belongs to {owner}");
+        }
+        Err(UrlRefusal::OutOfPeersReach) => warn!(
+            "Not changing this member's peer URL {from_to}, which its peers cannot reach. \
+             Set ETCD_INITIAL_ADVERTISE_PEER_URLS"
+        ),
+        Err(UrlRefusal::Paused) => bail!(Paused),
+    }
+    Ok(())
+}

@@ -1,0 +1,14 @@
+//! Helpers that know nothing of etcd or of the init.
+
+pub mod backoff;
+pub mod blocking;
+pub mod clock;
+pub mod crypto;
+pub mod durable;
+pub mod file_error;
+pub mod files;
+pub mod log_throttle;
+#[cfg(test)]
+pub mod random_input;
+pub mod small_file;
+pub mod task;
