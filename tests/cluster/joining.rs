@@ -18,7 +18,7 @@ crate::on_each_version!(
 fn newcomers_that_are_cut_off_never_found_and_join_after_the_partition(security: Security) {
     let mut cluster = Cluster::new(1, NEWEST, security);
     let (public, private) = (cluster[0].address.clone(), cluster.address(100));
-    let link = Proxy::new((&public, PEER_PORT), (&private, PEER_PORT));
+    let link = Proxy::new(cluster.listen(&public, PEER_PORT), (&private, PEER_PORT));
     let listen = cluster[0].peer_url().replace(&public, &private);
     cluster[0].set("ETCD_LISTEN_PEER_URLS", listen);
     cluster.set("ETCD_INITIAL_CLUSTER_STATE", "new").form(1);
@@ -166,7 +166,7 @@ fn all_vote_again_after_a_wipe(mut cluster: Cluster) {
 fn a_change_of_members_that_gets_no_answer_is_sent_again() {
     let mut cluster = Cluster::plain(1);
     let (address, front) = (cluster[0].address.clone(), CLIENT_PORT + 10);
-    let was_dropped = drop_one_call((&address, front), (&address, CLIENT_PORT), cluster[1].peer_url());
+    let was_dropped = drop_one_call(cluster.listen(&address, front), (&address, CLIENT_PORT), cluster[1].peer_url());
     cluster[0].set("ETCD_ADVERTISE_CLIENT_URLS", format!("http://{address}:{front}")).start_bare();
     cluster.settles(0..1);
     cluster.list(0..2)[1].start().logs(&["The member will try to join"]);

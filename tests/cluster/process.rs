@@ -89,7 +89,7 @@ fn an_etcd_that_does_not_stop_is_killed_at_the_deadline() {
 #[test]
 fn sigterm_ends_a_wait_without_finishing_the_question_in_flight() {
     let mut cluster = Cluster::plain(2);
-    let mute_peer = std::net::TcpListener::bind((cluster[1].address.as_str(), PEER_PORT)).unwrap();
+    let mute_peer = cluster.listen(&cluster[1].address, PEER_PORT);
     cluster[0].start();
     let _question = mute_peer.accept().unwrap();
     cluster[0].stop(SIGTERM);

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io::{Read, Write};
-use std::net::TcpListener;
 
 use etcd_client::WatchOptions;
 use serde_json::json;
@@ -139,12 +138,12 @@ fn a_listing_is_read_past_its_first_page_and_by_host_name() {
 fn a_request_that_fails_is_tried_again() {
     let (mut cluster, s3) = with_s3(1, Security::Plain, false);
     cluster.set("ETCD_DISASTER_RECOVERY", "no").form(1);
-    let (address, busy) = (cluster.address(201), TcpListener::bind((cluster.address(201), S3::PORT)).unwrap());
-    let (server, front) = (s3.server.address.clone(), address.clone());
+    let address = cluster.address(201);
+    let front = cluster.listen(&address, S3::PORT);
+    let server = s3.server.address.clone();
     let proxy = std::thread::spawn(move || {
-        let (mut first, _) = busy.accept().unwrap();
-        drop(busy);
-        let proxy = Proxy::new((&front, S3::PORT), (&server, S3::PORT));
+        let (mut first, _) = front.accept().unwrap();
+        let proxy = Proxy::new(front, (&server, S3::PORT));
         first.read_exact(&mut [0; 4]).unwrap();
         first.write_all(b"HTTP/1.1 503 Slow Down\r\nContent-Length: 0\r\nConnection: close\r\n\r\n").unwrap();
         (proxy, first)
@@ -160,8 +159,9 @@ fn base64url(bytes: &[u8]) -> String {
 }
 
 /// Serves the two documents of an OpenID provider, and gives a token of its own.
-fn identity_provider(address: &str) -> (String, String) {
+fn identity_provider(cluster: &Cluster) -> (String, String) {
     use ring::signature::{ECDSA_P256_SHA256_FIXED_SIGNING as ES256, EcdsaKeyPair, KeyPair};
+    let address = cluster.address(201);
     let (random, issuer) = (ring::rand::SystemRandom::new(), format!("http://{address}:{}", S3::PORT));
     let key =
         EcdsaKeyPair::from_pkcs8(&ES256, EcdsaKeyPair::generate_pkcs8(&ES256, &random).unwrap().as_ref(), &random)
@@ -173,7 +173,7 @@ fn identity_provider(address: &str) -> (String, String) {
         "jwks_uri": issuer,
         "keys": [{ "kty": "EC", "crv": "P-256", "kid": "1", "alg": "ES256", "x": base64url(x), "y": base64url(y) }],
     });
-    let listener = TcpListener::bind((address, S3::PORT)).unwrap();
+    let listener = cluster.listen(&address, S3::PORT);
     std::thread::spawn(move || {
         for mut caller in listener.incoming().flatten() {
             let reply = format!("HTTP/1.0 200 OK\r\nContent-Type: application/json\r\n\r\n{document}");
@@ -190,7 +190,8 @@ fn identity_provider(address: &str) -> (String, String) {
 #[test]
 fn a_web_identity_is_exchanged_for_credentials() {
     let mut cluster = Cluster::plain(1);
-    let ((issuer, token), file) = (identity_provider(&cluster.address(201)), cluster.path("token"));
+    let (issuer, token) = identity_provider(&cluster);
+    let file = cluster.path("token");
     let mut s3 = S3::new(&cluster, true);
     s3.server.set("MINIO_IDENTITY_OPENID_CONFIG_URL", issuer).set("MINIO_IDENTITY_OPENID_CLIENT_ID", "etcd");
     s3.server.set("MINIO_IDENTITY_OPENID_ROLE_POLICY", "readwrite");

@@ -127,7 +127,9 @@ fn a_removed_member_is_a_source_when_no_voter_is_left() {
 fn two_wiped_members_that_are_cut_off_wait_and_then_the_survivor_wins() {
     let mut cluster = Cluster::plain(3);
     let links: Vec<_> = (0..3)
-        .map(|index| Proxy::new((&cluster.address(100 + index), PEER_PORT), (&cluster[index].address, PEER_PORT)))
+        .map(|index| {
+            Proxy::new(cluster.listen(&cluster.address(100 + index), PEER_PORT), (&cluster[index].address, PEER_PORT))
+        })
         .collect();
     // Each side reaches the other through the links alone.
     for index in 0..3 {

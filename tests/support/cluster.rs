@@ -29,7 +29,7 @@ pub struct Cluster {
     pub access: Access,
     pub authority: Authority,
     subnet: String,
-    _subnet_lock: Option<TcpListener>,
+    subnet_lock: Option<TcpListener>,
     dir: TempDir,
 }
 
@@ -43,7 +43,7 @@ impl Cluster {
         let lock = |subnet: String| Some((TcpListener::bind((format!("{subnet}.254"), PEER_PORT)).ok()?, subnet));
         let (lock, subnet) = subnets.filter_map(lock).next().unwrap();
         let mut cluster = Self::on_subnet(subnet, size, version, security);
-        cluster._subnet_lock = Some(lock);
+        cluster.subnet_lock = Some(lock);
         cluster
     }
 
@@ -56,7 +56,7 @@ impl Cluster {
             tls: (security == Security::Full).then(|| (authority.path.clone(), authority.issue("tester", &[]))),
             password: (security != Security::Plain).then(|| PASSWORD.to_owned()),
         };
-        let mut cluster = Self { members: Vec::new(), access, authority, subnet, _subnet_lock: None, dir };
+        let mut cluster = Self { members: Vec::new(), access, authority, subnet, subnet_lock: None, dir };
         cluster.members = (0..MAX_MEMBERS).map(|index| cluster.member(index, version, security)).collect();
         cluster.set_hosts(&[]);
         cluster.list(0..size);
@@ -106,6 +106,17 @@ impl Cluster {
 
     pub fn address(&self, host: usize) -> String {
         format!("{}.{host}", self.subnet)
+    }
+
+    /// A port on this subnet for the test itself to serve.
+    ///
+    /// Nothing tells when such a port is free again: its thread may outlive the test, and another
+    /// test's fork holds a copy until it has run its program. So no later cluster gets this subnet.
+    pub fn listen(&self, address: &str, port: u16) -> TcpListener {
+        if let Some(lock) = &self.subnet_lock {
+            std::mem::forget(lock.try_clone().unwrap());
+        }
+        TcpListener::bind((address, port)).unwrap()
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

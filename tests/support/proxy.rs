@@ -11,8 +11,7 @@ use tokio::sync::watch;
 pub struct Proxy(watch::Sender<bool>);
 
 impl Proxy {
-    pub fn new(from: (&str, u16), to: (&str, u16)) -> Self {
-        let listener = TcpListener::bind(from).unwrap();
+    pub fn new(listener: TcpListener, to: (&str, u16)) -> Self {
         listener.set_nonblocking(true).unwrap();
         let (sender, mut is_cut) = watch::channel(false);
         let to = (to.0.to_owned(), to.1);
@@ -52,8 +51,8 @@ impl Proxy {
 }
 
 /// Passes plain gRPC on, but for the first message that holds `text`. The flag shows that it was dropped.
-pub fn drop_one_call(from: (&str, u16), to: (&str, u16), text: &str) -> Arc<AtomicBool> {
-    let (listener, to) = (TcpListener::bind(from).unwrap(), (to.0.to_owned(), to.1));
+pub fn drop_one_call(listener: TcpListener, to: (&str, u16), text: &str) -> Arc<AtomicBool> {
+    let to = (to.0.to_owned(), to.1);
     let (was_dropped, text) = (Arc::<AtomicBool>::default(), text.to_owned());
     let flag = was_dropped.clone();
     let relay = move |mut caller: TcpStream| -> io::Result<()> {
