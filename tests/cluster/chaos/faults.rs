@@ -6,6 +6,7 @@ use std::thread::sleep;
 use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
 use nix::sys::signal::kill;
 
+use super::disks::Disaster;
 use super::hosts;
 use super::schedule::{Fault, Harm, Wave};
 use crate::support::*;
@@ -15,6 +16,8 @@ pub struct Chaos {
     pub size: usize,
     /// The most that any init has had resident, in MiB.
     pub peak: f64,
+    /// Set by a disaster, until its round is checked.
+    pub disaster: Option<Disaster>,
 }
 
 impl Chaos {
@@ -26,7 +29,7 @@ impl Chaos {
         // So that joiners, and members that lag, get raft snapshots.
         cluster.set("ETCD_SNAPSHOT_COUNT", "300").set("ETCD_SNAPSHOT_CATCHUP_ENTRIES", "100");
         cluster.start(0..3);
-        let mut chaos = Self { cluster, size: 3, peak: 0.0 };
+        let mut chaos = Self { cluster, size: 3, peak: 0.0, disaster: None };
         chaos.converges();
         chaos
     }
@@ -90,6 +93,8 @@ impl Chaos {
             Fault::Disaster(ref lost) => {
                 self.inflict(&Fault::PowerCut);
                 lost.iter().for_each(|at| hosts::wipe_disk(&self.cluster[*at]));
+                let survivors = (0..self.size).filter(|at| !lost.contains(at)).map(|at| &self.cluster[at]);
+                self.disaster = Some(Disaster::survived_by(survivors));
             }
         }
     }

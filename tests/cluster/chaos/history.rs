@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use etcd_client::GetOptions;
 
+use super::disks::Disaster;
 use crate::support::*;
 
 /// Well inside gRPC's 4 MiB.
@@ -29,7 +30,9 @@ impl History {
     }
 
     /// Each write since the last round is on each member, at the revision that its client was told.
-    pub fn check_round(&mut self, cluster: &Cluster, size: usize, lost_majority: bool) {
+    /// A disaster may take only those that no surviving disk held.
+    pub fn check_round(&mut self, cluster: &Cluster, size: usize, disaster: Option<&Disaster>) {
+        let lost_majority = disaster.is_some();
         // Every member takes writes, and the next round finds some in each WAL.
         self.writers[..size].iter().for_each(Writer::makes_progress);
         let mut writes = Vec::new();
@@ -42,8 +45,10 @@ impl History {
         let before = std::mem::replace(&mut self.cluster_id, cluster.entries(0)[0].cluster_id);
         assert_eq!(self.cluster_id != before, lost_majority, "whether a new cluster was founded");
         let since = writes.iter().map(|write| write.revision).min().unwrap();
-        if lost_majority {
-            let (stored, count) = (stored_on(cluster, 0, since), writes.len());
+        if let Some(disaster) = disaster {
+            let stored = stored_on(cluster, 0, 0);
+            freshest_copy_won(disaster, self.checked.iter().chain(&writes), &stored);
+            let count = writes.len();
             writes.retain(|write| write.cluster_id != before || stored.contains_key(&write.key));
             self.lost_in_disasters += count - writes.len();
         } else {
@@ -61,6 +66,25 @@ impl History {
         assert_eq!(revisions.len(), self.checked.len(), "two writes got one revision");
         (self.seen.iter().sum(), self.lost_in_disasters)
     }
+}
+
+/// Each acknowledged write that a surviving disk held is in the recovered cluster.
+fn freshest_copy_won<'a>(
+    disaster: &Disaster,
+    acknowledged: impl Iterator<Item = &'a Write>,
+    recovered: &BTreeMap<String, i64>,
+) {
+    let held: Vec<_> = acknowledged.filter(|write| disaster.surviving_keys.contains(&write.key)).collect();
+    assert!(!held.is_empty(), "the search of the surviving disks found no write, so it would accept any loss");
+    let lost: Vec<_> = held.iter().filter(|write| !recovered.contains_key(&write.key)).collect();
+    assert!(
+        lost.is_empty(),
+        "the recovery lost {} of the {} acknowledged writes on the surviving disks: {:?}",
+        lost.len(),
+        held.len(),
+        lost.first()
+    );
+    println!("measured: a recovery kept all {} acknowledged writes on the surviving disks", held.len());
 }
 
 fn all_hold(cluster: &Cluster, size: usize, writes: &[Write], since: i64) {

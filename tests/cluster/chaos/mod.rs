@@ -1,6 +1,8 @@
 //! Seeded faults under concurrent writers. `CHAOS_SEED` and `CHAOS_FAULTS` choose the run.
 
+mod disks;
 mod faults;
+mod footprint;
 mod history;
 mod hosts;
 mod schedule;
@@ -9,8 +11,9 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use self::faults::Chaos;
+use self::footprint::Footprint;
 use self::history::History;
-use self::schedule::{Fault, Schedule};
+use self::schedule::Schedule;
 use crate::support::*;
 
 const IS_ISOLATED: &str = "CHAOS_IS_ISOLATED";
@@ -54,10 +57,11 @@ fn run(security: Security, spares_first: bool) {
         chaos.converges();
         slowest = slowest.max(healed.elapsed());
         println!("converged in {:.1?}", healed.elapsed());
-        let lost_majority =
-            round.iter().flat_map(|wave| &wave.faults).any(|(fault, _)| matches!(fault, Fault::Disaster(_)));
-        history.check_round(&chaos.cluster, chaos.size, lost_majority);
-        footprints.extend(spares_first.then(|| Footprint::of(&chaos.cluster[0])));
+        let disaster = chaos.disaster.take();
+        history.check_round(&chaos.cluster, chaos.size, disaster.as_ref());
+        if spares_first {
+            footprints.push(Footprint::of(&chaos.cluster[0]));
+        }
     }
 
     let (acknowledged, lost_in_disasters) = history.finish(&chaos.cluster, chaos.size);
@@ -65,8 +69,8 @@ fn run(security: Security, spares_first: bool) {
     println!("measured: {acknowledged} acknowledged writes; {lost_in_disasters} lost in rounds that wiped most disks");
     println!("measured: the slowest convergence took {slowest:.1?}");
     println!("measured: no init had more than {:.1} MiB resident", chaos.peak);
-    for (quarter, samples) in footprints.chunks(footprints.len().div_ceil(4).max(1)).enumerate() {
-        println!("measured: the spared init, in quarter {}: {}", quarter + 1, Footprint::summary(samples));
+    if spares_first {
+        footprint::check(&footprints);
     }
 }
 
@@ -81,23 +85,4 @@ fn run_isolated() {
     let ran = Ran::of(&mut command).succeeds();
     assert!(ran.out.contains("1 passed"), "{}", ran.out);
     ran.out.lines().filter(|line| line.starts_with("measured: ")).for_each(|line| println!("{line}"));
-}
-
-struct Footprint([f64; 3]);
-
-impl Footprint {
-    fn of(member: &Member) -> Self {
-        let files = std::fs::read_dir(format!("/proc/{}/fd", member.pid())).unwrap().count();
-        let [resident, own] = ["VmRSS:", "RssAnon:"].map(|field| memory_mib(member.pid(), field).unwrap());
-        Self([resident, own, files as f64])
-    }
-
-    fn summary(samples: &[Self]) -> String {
-        let [resident, own, files] = [0, 1, 2].map(|column| {
-            let mut values: Vec<_> = samples.iter().map(|sample| sample.0[column]).collect();
-            values.sort_by(f64::total_cmp);
-            format!("{:.1} (most {:.1})", values[values.len() / 2], values[values.len() - 1])
-        });
-        format!("{resident} MiB resident, {own} MiB of it not from a file, {files} open files")
-    }
 }
