@@ -30,6 +30,17 @@ set_up() {
   export PROTOC=$PWD/.tools/protoc/bin/protoc
 }
 
+# For tests that run real members, each in a PID namespace of its own.
+set_up_members() {
+  need unshare util-linux
+  if ((EUID != 0)) && ! unshare --user --map-root-user --pid --fork --mount-proc true; then
+    echo "$0: the tests need PID namespaces; allow unprivileged user namespaces, or run as root" >&2
+    exit 1
+  fi
+  # Most tests wait on raft's timers, so several fit on one core.
+  export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$((4 * $(nproc) > 16 ? 16 : 4 * $(nproc)))}
+}
+
 # `cargo test`. Disks that can lose power are mounted where only that run sees them.
 cargo_test() {
   [[ -n ${TEST_FILE_SYSTEM:-} ]] || { cargo test --locked "$@"; return; }

@@ -16,7 +16,7 @@ fn break_a_checksum(member: &Member) {
 }
 
 /// The top of the length word of the frame that has the landmark.
-fn break_a_length(member: &Member) {
+pub fn break_a_length(member: &Member) {
     let frame = |log: &[u8]| {
         let (landmark, mut at) = (places(log, "landmark").next().unwrap(), 0);
         loop {

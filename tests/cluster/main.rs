@@ -18,6 +18,7 @@ mod probes;
 mod process;
 mod reasons;
 mod recovery;
+mod release;
 mod removal;
 mod reset;
 mod restarts;

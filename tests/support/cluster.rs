@@ -65,11 +65,21 @@ impl Cluster {
 
     /// A place to run something on this subnet, with no settings.
     pub fn host(&self, name: &str, host: usize) -> Member {
-        let (name, address, home) = (name.to_owned(), self.address(host), self.path(name));
+        let home = self.path(name);
         fs::create_dir(&home).unwrap();
-        let env = [("PATH".to_owned(), std::env::var("PATH").unwrap())].into();
-        let (arguments, prelude, cluster_dir) = (Vec::new(), String::new(), self.dir.path().to_owned());
-        Member { name, address, home, env, arguments, prelude, disk: None, cluster_dir, process: None, log_start: 0 }
+        Member {
+            name: name.to_owned(),
+            address: self.address(host),
+            home,
+            env: [("PATH".to_owned(), std::env::var("PATH").unwrap())].into(),
+            arguments: Vec::new(),
+            prelude: String::new(),
+            disk: None,
+            init: init_under_test(),
+            cluster_dir: self.dir.path().to_owned(),
+            process: None,
+            log_start: 0,
+        }
     }
 
     fn member(&self, index: usize, version: &str, security: Security) -> Member {

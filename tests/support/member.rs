@@ -21,6 +21,8 @@ pub struct Member {
     /// Shell lines that run inside the namespaces, before the init.
     pub prelude: String,
     pub disk: Option<Disk>,
+    /// The build of the init that its next start, and each command, runs.
+    pub init: PathBuf,
     pub(super) cluster_dir: PathBuf,
     pub(super) process: Option<Child>,
     pub(super) log_start: usize,
@@ -146,17 +148,17 @@ impl Member {
     }
 
     /// A static build would ignore the library that cuts it.
-    fn init(&self) -> PathBuf {
-        if self.env.contains_key("LD_PRELOAD") { INIT.into() } else { init_under_test() }
+    fn program(&self) -> &Path {
+        if self.env.contains_key("LD_PRELOAD") { Path::new(INIT) } else { &self.init }
     }
 
     /// Runs a subcommand with this member's settings, as `docker exec` would.
     pub fn run(&self, arguments: &[&str]) -> Ran {
-        Ran::of(self.in_namespace(self.init()).args(arguments))
+        Ran::of(self.in_namespace(self.program()).args(arguments))
     }
 
     pub fn start(&mut self) -> &mut Self {
-        let mut command = self.in_namespace(self.init());
+        let mut command = self.in_namespace(self.program());
         command.args(&self.arguments);
         self.spawn(command)
     }
