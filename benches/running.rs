@@ -1,104 +1,196 @@
 //! A running member: at rest, probed, and under load.
 
-use std::collections::HashMap;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use nix::time::ClockId;
 use nix::unistd::Pid;
 
+use crate::measure::{cost_of, milliseconds};
+use crate::side::{Both, Side, command_as, tool_command};
 use crate::support::*;
-use crate::{Entrypoint, compare, cost_of, init_command, row, tool_command};
+use crate::table::{Row, compare, print_line};
 
-/// A multiple of every duty's period, but for the one that sheds memory.
+/// This is a multiple of the period of every duty that runs at least once a minute.
 const REST_SECONDS: u32 = 120;
-/// Past the errands of a start.
+/// The errands of a start are over by then.
 const WARM_UP: Duration = Duration::from_secs(8);
 const PROBES: usize = 101;
 const LOADS: usize = 21;
 const LOAD: Duration = Duration::from_secs(2);
-const KINDS: [(Security, &str); 2] = [(Security::Plain, "plain"), (Security::Full, "mutual TLS and password")];
+const CALLERS: usize = 64;
 
-fn cpu_seconds(pid: Pid) -> f64 {
-    Duration::from(ClockId::pid_cpu_clock_id(pid).unwrap().now().unwrap()).as_secs_f64()
+struct Kind {
+    security: Security,
+    name: &'static str,
 }
 
-/// The most among three members, so the leader's.
+const KINDS: [Kind; 2] = [
+    Kind { security: Security::Plain, name: "plain" },
+    Kind { security: Security::Full, name: "mutual TLS and password" },
+];
+
+/// Each figure is the highest among three members. The baseline is always their etcd processes.
 pub fn idle() {
-    let mut clusters = KINDS.map(|(security, _)| Cluster::new(3, NEWEST, security));
-    clusters.iter_mut().for_each(|cluster| _ = cluster.form_until_ready(3));
-    let pids = clusters
-        .each_ref()
-        .map(|cluster| [Member::pid, Member::etcd_pid].map(|pid| [0, 1, 2].map(|index| pid(&cluster[index]))));
+    // Both kinds rest at once, which halves the wait.
+    let mut clusters = Vec::new();
+    for kind in &KINDS {
+        let mut cluster = Cluster::new(3, NEWEST, kind.security);
+        cluster.form_until_ready(3);
+        clusters.push(cluster);
+    }
     std::thread::sleep(WARM_UP);
-    let all = || pids.as_flattened().as_flattened().iter().copied();
-    let (started, before): (_, HashMap<_, _>) = (Instant::now(), all().map(|pid| (pid, cpu_seconds(pid))).collect());
-    let mut resident = HashMap::new();
-    for _ in 0..REST_SECONDS {
-        std::thread::sleep(Duration::from_secs(1));
-        for pid in all() {
-            let most = resident.entry(pid).or_insert(0.0_f64);
-            *most = most.max(memory_mib(pid, "VmRSS:").unwrap());
+    std::thread::scope(|scope| {
+        let mut threads = Vec::new();
+        for cluster in &clusters {
+            threads.push(scope.spawn(|| rest(cluster)));
+        }
+        for (kind, thread) in KINDS.iter().zip(threads) {
+            print_rest(kind, &thread.join().unwrap());
+        }
+    });
+}
+
+/// What one process has used since its rest began. Memory is in MiB.
+struct Usage {
+    pid: Pid,
+    started: Instant,
+    cpu_at_start: Duration,
+    own_at_start: f64,
+    cpu_percent: f64,
+    most_own: f64,
+    own_drift: f64,
+    most_resident: f64,
+    peak: f64,
+}
+
+impl Usage {
+    fn begin(pid: Pid) -> Self {
+        Self {
+            pid,
+            started: Instant::now(),
+            cpu_at_start: cpu_time(pid),
+            own_at_start: memory_mib(pid, "RssAnon:").unwrap(),
+            cpu_percent: 0.0,
+            most_own: 0.0,
+            own_drift: 0.0,
+            most_resident: 0.0,
+            peak: 0.0,
         }
     }
-    for (pids, (_, kind)) in pids.iter().zip(KINDS) {
-        let show = |what: &str, unit: &str, target: &str, value: &dyn Fn(Pid) -> f64| {
-            let [init, etcd] =
-                pids.map(|side| format!("{:.3} {unit}", side.map(value).into_iter().fold(0.0, f64::max)));
-            row(&format!("{what}, {kind}"), &init, &etcd, target);
-        };
-        show("idle CPU", "% of a core", "under 0.1%", &|pid| {
-            100.0 * (cpu_seconds(pid) - before[&pid]) / started.elapsed().as_secs_f64()
-        });
-        show("resident memory", "MiB", "at most 6 MiB", &|pid| resident[&pid]);
-        show("of that, not from a file", "MiB", "", &|pid| memory_mib(pid, "RssAnon:").unwrap());
-        show("peak memory, since the launch", "MiB", "at most 6 MiB", &|pid| memory_mib(pid, "VmHWM:").unwrap());
+
+    fn sample(&mut self) {
+        let memory = |field| memory_mib(self.pid, field).unwrap();
+        let own = memory("RssAnon:");
+        self.most_own = self.most_own.max(own);
+        self.own_drift = own - self.own_at_start;
+        self.most_resident = self.most_resident.max(memory("VmRSS:"));
+        self.peak = self.peak.max(memory("VmHWM:"));
+        self.cpu_percent = percent_of_a_core(cpu_time(self.pid) - self.cpu_at_start, self.started.elapsed());
     }
+}
+
+fn rest(cluster: &Cluster) -> Both<Vec<Usage>> {
+    let members = &cluster.members[..3];
+    let mut usages: Both<Vec<_>> = Both {
+        under_test: members.iter().map(Member::pid).map(Usage::begin).collect(),
+        baseline: members.iter().map(Member::etcd_pid).map(Usage::begin).collect(),
+    };
+    for _ in 0..REST_SECONDS {
+        std::thread::sleep(Duration::from_secs(1));
+        for usage in usages.under_test.iter_mut().chain(&mut usages.baseline) {
+            usage.sample();
+        }
+    }
+    usages
+}
+
+fn print_rest(kind: &Kind, usages: &Both<Vec<Usage>>) {
+    let print = |row: Row, figure: fn(&Usage) -> f64| {
+        let cell = |usages: &[Usage]| format!("{:.3} {}", usages.iter().map(figure).fold(f64::MIN, f64::max), row.unit);
+        let what = format!("{}, {}", row.what, kind.name);
+        print_line(&what, &cell(&usages.under_test), &cell(&usages.baseline), row.target);
+    };
+    print(Row { what: "idle CPU", unit: "% of a core", target: "under 0.1%" }, |usage| usage.cpu_percent);
+    print(Row { what: "own pages (RssAnon)", unit: "MiB", target: "at most 3 MiB" }, |usage| usage.most_own);
+    print(Row { what: "their drift over the rest", unit: "MiB", target: "flat" }, |usage| usage.own_drift);
+    print(Row { what: "resident memory", unit: "MiB", target: "" }, |usage| usage.most_resident);
+    print(Row { what: "its peak since the launch", unit: "MiB", target: "" }, |usage| usage.peak);
 }
 
 /// The CPU is the probe's own, and what it makes the running init use.
 pub fn probe() {
-    for (security, kind) in KINDS {
-        let mut cluster = Cluster::new(3, NEWEST, security);
-        cluster.form_until_ready(3);
-        let (member, init) = (&cluster[0], cluster[0].pid());
-        let rows = [format!("readiness probe, {kind}"), format!("its CPU, {kind}")];
-        compare(PROBES, rows.each_ref().map(|what| (what.as_str(), "ms", "a fifth or less")), |side| {
-            let mut etcdctl = tool_command("etcdctl", &["endpoint", "health", "--endpoints", member.client_url()]);
-            if let Some((authority, (certificate, key))) = &cluster.access.tls {
-                etcdctl.arg("--cacert").arg(authority).arg("--cert").arg(certificate).arg("--key").arg(key);
-                etcdctl.env("ETCDCTL_USER", format!("root:{PASSWORD}"));
-            }
-            let before = cpu_seconds(init);
-            let [seconds, cpu] = cost_of(&mut if side == Entrypoint::Init {
-                init_command(member, &["health", "ready"])
-            } else {
-                etcdctl
-            });
-            [seconds, cpu + cpu_seconds(init) - before].map(|seconds| seconds * 1e3)
+    for kind in &KINDS {
+        // Another build probes a cluster of its own, since the init that answers does part of the work.
+        let mut clusters = Both::new(|side| {
+            let mut cluster = Cluster::new(3, NEWEST, kind.security);
+            let runner = if side.is_bare() { Side::UnderTest } else { side };
+            runner.form(&mut cluster);
+            cluster
+        });
+        let mut inits = Both::new(|side| clusters.of(side)[0].pid());
+        let rows = [
+            Row { what: &format!("readiness probe, {}", kind.name), unit: "ms", target: "a fifth or less" },
+            Row { what: &format!("its CPU, {}", kind.name), unit: "ms", target: "a fifth or less" },
+        ];
+        compare(PROBES, rows, |side| {
+            let cluster = clusters.of(side);
+            let mut command = match side.init() {
+                Some(init) => command_as(&cluster[0], &init, &["health", "ready"]),
+                None => etcdctl_health(cluster),
+            };
+            let running_init = *inits.of(side);
+            let cpu_before = cpu_time(running_init);
+            let cost = cost_of(&mut command);
+            let answering = cpu_time(running_init) - cpu_before;
+            [milliseconds(cost.elapsed), milliseconds(cost.cpu + answering)]
         });
     }
 }
 
+fn etcdctl_health(cluster: &Cluster) -> Command {
+    let mut etcdctl = tool_command("etcdctl", &["endpoint", "health", "--endpoints", cluster[0].client_url()]);
+    if let Some((authority, (certificate, key))) = &cluster.access.tls {
+        etcdctl.arg("--cacert").arg(authority).arg("--cert").arg(certificate).arg("--key").arg(key);
+        etcdctl.env("ETCDCTL_USER", format!("root:{PASSWORD}"));
+    }
+    etcdctl
+}
+
 pub fn throughput() {
-    let rows =
-        [("thousands of writes, from 64 callers", "/s", "within noise"), ("the three inits' CPU meanwhile", "%", "")];
-    compare(LOADS, rows, |entrypoint| {
-        let cluster = entrypoint.form();
-        let inits = || cluster.members[..3].iter().map(|member| cpu_seconds(member.pid())).sum::<f64>();
-        let before = inits();
-        let leader = cluster[cluster.leader(3)].client_url();
-        let writes: usize = block_on(async {
-            let (etcd, end) = (cluster.access.connect(leader).await.unwrap(), Instant::now() + LOAD);
-            let caller = async |number: usize| {
-                let (mut etcd, mut writes) = (etcd.kv_client(), 0);
-                while Instant::now() < end {
-                    etcd.put(format!("{number}/{writes}"), [0; 256], None).await.unwrap();
-                    writes += 1;
-                }
-                writes
-            };
-            futures_util::future::join_all((0..64).map(caller)).await.into_iter().sum()
-        });
-        [writes as f64 / 1e3, 100.0 * (inits() - before)].map(|amount| amount / LOAD.as_secs_f64())
+    let rows = [
+        Row { what: &format!("thousands of writes, from {CALLERS} callers"), unit: "/s", target: "within noise" },
+        Row { what: "the three inits' CPU meanwhile", unit: "%", target: "" },
+    ];
+    compare(LOADS, rows, |side| {
+        let cluster = side.new_cluster();
+        let inits_cpu = || cluster.members[..3].iter().map(Member::pid).map(cpu_time).sum::<Duration>();
+        let cpu_before = inits_cpu();
+        let writes = block_on(load_leader(&cluster, cluster.leader(3)));
+        [writes as f64 / 1e3 / LOAD.as_secs_f64(), percent_of_a_core(inits_cpu() - cpu_before, LOAD)]
     });
+}
+
+/// Gives the number of writes that the leader took.
+async fn load_leader(cluster: &Cluster, leader: usize) -> usize {
+    let etcd = cluster.access.connect(cluster[leader].client_url()).await.unwrap();
+    let end = Instant::now() + LOAD;
+    let caller = async |number: usize| {
+        let mut client = etcd.kv_client();
+        let mut writes = 0;
+        while Instant::now() < end {
+            client.put(format!("{number}/{writes}"), [0; 256], None).await.unwrap();
+            writes += 1;
+        }
+        writes
+    };
+    futures_util::future::join_all((0..CALLERS).map(caller)).await.into_iter().sum()
+}
+
+fn cpu_time(pid: Pid) -> Duration {
+    ClockId::pid_cpu_clock_id(pid).unwrap().now().unwrap().into()
+}
+
+fn percent_of_a_core(cpu: Duration, elapsed: Duration) -> f64 {
+    100.0 * cpu.as_secs_f64() / elapsed.as_secs_f64()
 }

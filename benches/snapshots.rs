@@ -1,70 +1,106 @@
 //! Saving and restoring large databases.
 
 use std::fs;
-use std::process::Command;
+use std::path::Path;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use nix::unistd::Pid;
 
+use crate::measure::cost_of;
+use crate::side::{command_as, etcdutl_restore, tool_command};
 use crate::support::*;
-use crate::{Entrypoint, compare, cost_of, init_command, restore_command, row, tool_command};
+use crate::table::{Row, compare, print_line};
 
-/// In MiB, with the runs at that size.
-const SIZES: [(usize, usize); 2] = [(200, 7), (2048, 3)];
+struct Size {
+    mebibytes: usize,
+    runs: usize,
+}
+
+const SIZES: [Size; 2] = [Size { mebibytes: 200, runs: 7 }, Size { mebibytes: 2048, runs: 3 }];
 
 pub fn save_and_restore() {
-    for (size, runs) in SIZES {
+    for size in &SIZES {
         let mut cluster = Cluster::plain(1);
         cluster.set("ETCD_QUOTA_BACKEND_BYTES", "8000000000").form(1);
-        cluster.fill(0, size);
-        let [file, target] = ["saved", "restored"].map(|name| cluster.path(name).display().to_string());
-        let clear = |path: &str| {
-            let _may_be_missing = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
-            nix::unistd::sync();
-        };
+        cluster.fill(0, size.mebibytes);
+        let snapshot = cluster.path("saved").display().to_string();
 
-        compare(runs, [(&format!("save, {size} MiB"), "s", "no slower")], |side| {
-            clear(&file);
-            [cost_of(&mut if side == Entrypoint::Init {
-                init_command(&cluster[0], &["snapshot", "save", &file])
-            } else {
-                tool_command("etcdctl", &["--endpoints", cluster[0].client_url(), "snapshot", "save", &file])
-            })[0]]
-        });
-        let saving = peak_mib(init_command(&cluster[0], &["snapshot", "save", &file]));
+        let saving = time_saves(&cluster[0], size, &snapshot);
         cluster[0].stop(SIGKILL);
+        let restoring = time_restores(&cluster, size, &snapshot);
 
-        let ours = |flags: &[&str]| {
-            init_command(&cluster[0], &[&["snapshot", "restore", &file, "--to", &target], flags].concat())
-        };
-        let etcdutl = || restore_command(&file, &target);
-        compare(runs, [(&format!("restore, {size} MiB"), "s", "no slower")], |side| {
-            clear(&target);
-            [cost_of(&mut if side == Entrypoint::Init { ours(&["--skip-check"]) } else { etcdutl() })[0]]
-        });
-        let mut bare = cluster.host("bare", 100);
-        bare.env = cluster[1].env.clone();
-        bare.set("ETCD_DATA_DIR", &target).set("ETCD_ELECTION_TIMEOUT", "50").set("ETCD_HEARTBEAT_INTERVAL", "10");
-        compare(runs, [(&format!("restore and see it serve, {size} MiB"), "s", "")], |side| {
-            clear(&target);
-            let started = Instant::now();
-            cost_of(&mut if side == Entrypoint::Init { ours(&[]) } else { etcdutl() });
-            if side == Entrypoint::Bare {
-                bare.start_bare();
-                eventually("it serves", || cluster.access.read(bare.client_url(), "none"));
-                bare.stop(SIGKILL);
-            }
-            [started.elapsed().as_secs_f64()]
-        });
-        clear(&target);
-        let peaks = format!("{saving:.1} and {:.1} MiB", peak_mib(ours(&[])));
-        row(&format!("peak memory in save and restore, {size} MiB"), &peaks, "", "under 64 MiB");
+        let what = format!("peak memory in save and restore, {} MiB", size.mebibytes);
+        print_line(&what, &format!("{saving:.1} and {restoring:.1} MiB"), "", "under 64 MiB");
     }
 }
 
-/// Of the init alone: `wait4` would count etcd's tools too.
+/// Gives the peak memory of a save, in MiB.
+fn time_saves(member: &Member, size: &Size, snapshot: &str) -> f64 {
+    let save = ["snapshot", "save", snapshot];
+    let row = Row { what: &format!("save, {} MiB", size.mebibytes), unit: "s", target: "no slower" };
+    compare(size.runs, [row], |side| {
+        clear(Path::new(snapshot));
+        let cost = match side.init() {
+            Some(init) => cost_of(&mut command_as(member, &init, &save)),
+            None => cost_of(tool_command("etcdctl", &["--endpoints", member.client_url()]).args(save)),
+        };
+        [cost.elapsed.as_secs_f64()]
+    });
+    peak_mib(command_as(member, &init_under_test(), &save))
+}
+
+/// Gives the peak memory of a restore, in MiB.
+fn time_restores(cluster: &Cluster, size: &Size, snapshot: &str) -> f64 {
+    let target = cluster.path("restored");
+    let restore = ["snapshot", "restore", snapshot, "--to", target.to_str().unwrap()];
+    let row = Row { what: &format!("restore, {} MiB", size.mebibytes), unit: "s", target: "no slower" };
+    compare(size.runs, [row], |side| {
+        clear(&target);
+        let cost = match side.init() {
+            Some(init) => cost_of(command_as(&cluster[0], &init, &restore).arg("--skip-check")),
+            None => cost_of(&mut etcdutl_restore(snapshot, &target)),
+        };
+        [cost.elapsed.as_secs_f64()]
+    });
+
+    // The init checks a restore with a temporary etcd, so the bare side starts one too.
+    let mut bare = cluster.host("bare", 100);
+    bare.env = cluster[1].env.clone();
+    bare.set("ETCD_DATA_DIR", &target).set("ETCD_ELECTION_TIMEOUT", "50").set("ETCD_HEARTBEAT_INTERVAL", "10");
+    let row = Row { what: &format!("restore and see it serve, {} MiB", size.mebibytes), unit: "s", target: "" };
+    compare(size.runs, [row], |side| {
+        clear(&target);
+        let started = Instant::now();
+        if let Some(init) = side.init() {
+            cost_of(&mut command_as(&cluster[0], &init, &restore));
+        } else {
+            cost_of(&mut etcdutl_restore(snapshot, &target));
+            bare.start_bare();
+            eventually("it serves", || cluster.access.read(bare.client_url(), "none"));
+            bare.stop(SIGKILL);
+        }
+        [started.elapsed().as_secs_f64()]
+    });
+
+    clear(&target);
+    peak_mib(command_as(&cluster[0], &init_under_test(), &restore))
+}
+
+/// The sync keeps one run from paying for the writes of the run before it.
+fn clear(path: &Path) {
+    if path.is_dir() {
+        fs::remove_dir_all(path).unwrap();
+    } else if path.exists() {
+        fs::remove_file(path).unwrap();
+    }
+    nix::unistd::sync();
+}
+
+/// This polls the init alone, since `wait4` would count etcd's tools too.
 fn peak_mib(mut command: Command) -> f64 {
-    let (mut process, mut peak) = (command.stdout(std::process::Stdio::null()).spawn().unwrap(), 0.0);
+    let mut process = command.stdout(Stdio::null()).spawn().unwrap();
+    let mut peak = 0.0;
     while process.try_wait().unwrap().is_none() {
         peak = memory_mib(Pid::from_raw(process.id() as i32), "VmHWM:").unwrap_or(peak);
         std::thread::sleep(Duration::from_millis(5));

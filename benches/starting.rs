@@ -1,15 +1,18 @@
 //! Starts and restarts.
 
 use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::{Duration, Instant, SystemTime};
 
 use chrono::DateTime;
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
 
+use crate::ELECTIONS;
+use crate::measure::{milliseconds, until_each_serves};
+use crate::side::{Both, Side, command_as};
 use crate::support::*;
-use crate::{ELECTIONS, Entrypoint, compare, until_each_serves};
+use crate::table::{Row, compare};
 
 const LAUNCHES: usize = 31;
 const RESTARTS: usize = 21;
@@ -22,113 +25,118 @@ pub fn launch() {
     let mut cluster = Cluster::plain(1);
     cluster.set("ETCD_QUOTA_BACKEND_BYTES", "8000000000").form(1);
     until("the version is stored", || cluster[0].data_dir().join("etcd-init/etcd-binary.json").exists());
-    for (what, mebibytes) in [("with data", 0), ("with a 2 GiB db", LARGE_DB_MIB)] {
-        if !cluster[0].is_started() {
-            cluster.form(1);
-        }
-        cluster.fill(0, mebibytes);
-        cluster.stop(0..1, SIGTERM);
-        nix::unistd::sync();
-        compare(LAUNCHES, [(&format!("launch to etcd's exec, {what}"), "ms", "at most 10 ms")], |entrypoint| {
-            [until_exec(&cluster[0], entrypoint)]
-        });
-    }
-    let member = &cluster[0];
-    compare(LAUNCHES, [("launch to etcd's exec, first single member", "ms", "at most 50 ms")], |entrypoint| {
-        let _may_be_missing = std::fs::remove_dir_all(member.data_dir());
-        [until_exec(member, entrypoint)]
+    stop_and_time_launches(&mut cluster[0], "launch to etcd's exec, with data");
+
+    cluster.form(1);
+    cluster.fill(0, LARGE_DB_MIB);
+    stop_and_time_launches(&mut cluster[0], "launch to etcd's exec, with a 2 GiB db");
+
+    let row = Row { what: "launch to etcd's exec, first single member", unit: "ms", target: "at most 50 ms" };
+    compare(LAUNCHES, [row], |side| {
+        let _may_be_missing = std::fs::remove_dir_all(cluster[0].data_dir());
+        [milliseconds(until_exec(&cluster[0], side))]
     });
 }
 
-/// With no namespace, whose set-up would be counted. A spawn returns once its exec has succeeded,
-/// and the init logs right after its own. The line's time counts, as its reader may wait for a core.
-fn until_exec(member: &Member, entrypoint: Entrypoint) -> f64 {
-    let mut command =
-        Command::new(if entrypoint == Entrypoint::Init { init_under_test() } else { etcd_tool(NEWEST, "etcd") });
-    command.env_clear().envs(&member.env).stderr(Stdio::piped());
+fn stop_and_time_launches(member: &mut Member, what: &str) {
+    member.stop(SIGTERM);
+    nix::unistd::sync();
+    let row = Row { what, unit: "ms", target: "at most 5 ms" };
+    compare(LAUNCHES, [row], |side| [milliseconds(until_exec(member, side))]);
+}
+
+/// A spawn returns once its exec has succeeded, and the init logs right after its own. The time in
+/// that line counts, since this process may wait for a core before it reads the line.
+fn until_exec(member: &Member, side: Side) -> Duration {
+    let program = side.init().unwrap_or_else(|| etcd_tool(NEWEST, "etcd"));
+    let mut command = command_as(member, &program, &[]);
+    command.stderr(Stdio::piped());
     let started = SystemTime::now();
     let mut process = command.spawn().unwrap();
     let mut lines = BufReader::new(process.stderr.take().unwrap()).lines().map(Result::unwrap);
-    let execed = match entrypoint {
-        Entrypoint::Bare => SystemTime::now(),
-        Entrypoint::Init => {
-            let line = lines.find(|line| line.contains("Started etcd")).unwrap();
-            DateTime::parse_from_rfc3339(line.split(' ').next().unwrap()).unwrap().into()
-        }
+    let execed = if side.is_bare() {
+        SystemTime::now()
+    } else {
+        let line = lines.find(|line| line.contains("Started etcd")).unwrap();
+        DateTime::parse_from_rfc3339(line.split(' ').next().unwrap()).unwrap().into()
     };
     kill(Pid::from_raw(process.id() as i32), SIGTERM).unwrap();
     process.wait().unwrap();
-    execed.duration_since(started).unwrap().as_secs_f64() * 1e3
+    execed.duration_since(started).unwrap()
 }
 
 pub fn boot() {
     let rows = [
-        ("first boot of three: to the first write", "s", "at most 1 s above"),
-        ("first boot of three: until all vote and serve", "s", "at most 1 s above"),
+        Row { what: "first boot of three: to the first write", unit: "s", target: "at most 1 s above" },
+        Row { what: "first boot of three: until all vote and serve", unit: "s", target: "at most 1 s above" },
     ];
-    compare(ELECTIONS, rows, |entrypoint| {
-        let (mut cluster, started) = (Cluster::plain(3), Instant::now());
-        entrypoint.start_all(&mut cluster.members[..3]);
-        let seconds = until_each_serves(&cluster, 0..3, started);
-        [seconds[0], seconds[2]]
+    compare(ELECTIONS, rows, |side| {
+        let mut cluster = Cluster::plain(3);
+        let started = Instant::now();
+        side.start_all(&mut cluster.members[..3]);
+        let served = until_each_serves(&cluster, 0..3, started);
+        [served.first, served.last]
     });
 }
 
 pub fn restart() {
-    let mut clusters = [Entrypoint::Init, Entrypoint::Bare].map(Entrypoint::form);
-    let rows = [
-        ("stop of a follower", "s", "at most 0.1 s above"),
-        ("its restart, until it serves", "s", "at most 0.1 s above"),
-    ];
-    compare(RESTARTS, rows, |entrypoint| {
-        let cluster = &mut clusters[entrypoint as usize];
+    let mut clusters = Both::new(Side::new_cluster);
+    let row = |what| Row { what, unit: "s", target: "at most 0.1 s above" };
+    compare(RESTARTS, [row("stop of a follower"), row("its restart, until it serves")], |side| {
+        let cluster = clusters.of(side);
         let follower = (cluster.leader(3) + 1) % 3;
         let stop = seconds_to_stop(&mut cluster[follower]);
         let started = Instant::now();
-        entrypoint.start(&mut cluster[follower]);
-        [stop, until_each_serves(cluster, follower..follower + 1, started)[0]]
+        side.start(&mut cluster[follower]);
+        [stop, until_each_serves(cluster, follower..follower + 1, started).last]
     });
-    compare(RESTARTS, [("stop of the leader", "s", "at most 0.1 s above")], |entrypoint| {
-        let cluster = &mut clusters[entrypoint as usize];
+    compare(RESTARTS, [row("stop of the leader")], |side| {
+        let cluster = clusters.of(side);
         let leader = cluster.leader(3);
         let stop = seconds_to_stop(&mut cluster[leader]);
-        entrypoint.start(&mut cluster[leader]);
+        side.start(&mut cluster[leader]);
         cluster.settles(0..3);
         [stop]
     });
 }
 
 fn seconds_to_stop(member: &mut Member) -> f64 {
-    let (init, started) = (member.pid(), Instant::now());
+    // Finding the pid walks /proc, which must not be counted.
+    let init = member.pid();
+    let started = Instant::now();
     kill(init, SIGTERM).unwrap();
     member.exit_code();
     started.elapsed().as_secs_f64()
 }
 
 pub fn power_cycle() {
-    let mut clusters = [Entrypoint::Init, Entrypoint::Bare].map(Entrypoint::form);
-    compare(3 * ELECTIONS, [("power cycle of three, to the first write", "s", "at most 0.1 s above")], |entrypoint| {
-        let cluster = clusters[entrypoint as usize].stop(0..3, SIGKILL);
+    let mut clusters = Both::new(Side::new_cluster);
+    let row = Row { what: "power cycle of three, to the first write", unit: "s", target: "at most 0.1 s above" };
+    compare(3 * ELECTIONS, [row], |side| {
+        let cluster = clusters.of(side);
+        cluster.stop(0..3, SIGKILL);
         let started = Instant::now();
-        entrypoint.start_all(&mut cluster.members[..3]);
-        [until_each_serves(cluster, 0..3, started)[0]]
+        side.start_all(&mut cluster.members[..3]);
+        [until_each_serves(cluster, 0..3, started).first]
     });
 }
 
 pub fn roll() {
-    compare(ROLLS, [("rolling restart: longest write stall", "ms", "within 100 ms of bare")], |entrypoint| {
-        let mut cluster = entrypoint.form();
+    let row = Row { what: "rolling restart: longest write stall", unit: "ms", target: "within 100 ms of bare" };
+    compare(ROLLS, [row], |side| {
+        let mut cluster = side.new_cluster();
         let urls = cluster.members[..3].iter().map(|member| member.client_url().to_owned()).collect();
         let writer = Writer::with_patience(cluster.access.clone(), urls, WRITE_PATIENCE);
         for index in 0..3 {
             writer.makes_progress();
             cluster[index].signal(SIGTERM);
             cluster[index].exit_code();
-            entrypoint.start(&mut cluster[index]);
+            side.start(&mut cluster[index]);
             cluster.settles(0..3);
         }
         writer.makes_progress();
-        let longest = writer.finish().windows(2).map(|pair| pair[1].at - pair[0].at).max().unwrap();
-        [longest.as_secs_f64() * 1e3]
+        let writes = writer.finish();
+        let longest = writes.windows(2).map(|pair| pair[1].at - pair[0].at).max().unwrap();
+        [milliseconds(longest)]
     });
 }
