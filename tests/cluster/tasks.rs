@@ -16,7 +16,7 @@ fn a_task_that_panics_is_started_again_and_the_others_go_on() {
     fs::create_dir(&panicking).unwrap();
     fs::write(panicking.join("snapshot-schedule"), "").unwrap();
     // Only a debug build can be made to panic.
-    cluster[0].init = Some(INIT.into());
+    cluster[0].init = INIT.into();
     cluster[0].set("TEST_PANIC_DIR", &panicking).set("ETCD_INIT_SNAPSHOT_INTERVAL", "1h");
     cluster.with_http().form_until_ready(1);
     until("the panics are counted", || panics_of(&cluster[0], "snapshot-schedule") >= Some(2));
