@@ -1,76 +1,38 @@
-//! Checks the product's own `decide` over every interleaving of a bounded number of faults. Any
-//! peer may stay silent in any round, at no cost to that bound.
+//! Checks the product's own `protocol` over every interleaving of a bounded number of faults. Any peer may stay silent
+//! in any round, at no cost to that bound.
+//!
+//! - `world` is the state of a cluster's machines, and `steps` is all that can happen to it.
+//! - `adapter` puts that state to the product's functions. The model decides nothing in the product's place.
+//! - `properties` and `liveness` say what must hold, and `check` searches a `scenario` for a state where it does not.
+//! - `quick` and `long` are the searches. `gaps` pins the counterexamples that the product is known to have.
+//! - `local` and `ranking` check decisions that one member makes at one moment, so they need no interleavings.
+//! - `mutants` switches each rule off in turn, to show that some check needs it.
 
-include!(concat!(env!("OUT_DIR"), "/decide.rs"));
+/// The product's macro of this name is just `$with`. A rule that `mutants` does not list fails to compile here.
+macro_rules! rule {
+    ($name:ident, $with:expr, without: $without:expr) => {
+        if crate::mutants::is_off(crate::mutants::Rule::$name) { $without } else { $with }
+    };
+}
 
-mod calm;
+// The product's own build lints and formats this code, and uses all of it.
+#[allow(unused, clippy::all)]
+#[rustfmt::skip]
+#[path = "../src/protocol/mod.rs"]
+mod protocol;
+
+mod adapter;
 mod check;
+mod gaps;
+mod liveness;
+mod local;
 mod long;
-mod needed;
-mod product;
+mod memo;
+mod mutants;
 mod properties;
+mod quick;
+mod ranking;
+mod scenario;
+mod set;
 mod steps;
 mod world;
-
-use check::*;
-use steps::Start;
-use world::Faults;
-
-#[test]
-fn one_member() {
-    let faults = Faults { crashes: 3, wipes: 3, partitions: 1, new_snapshots: 1, removals: 1, writes: 1, ..NONE };
-    holds(with_recovery(1, Start::Empty, faults));
-}
-
-#[test]
-fn two_members() {
-    let faults = Faults { crashes: 1, wipes: 2, stale_answers: 1, new_snapshots: 1, ..NONE };
-    holds(with_recovery(2, Start::Empty, faults));
-    holds(without_recovery(2, Start::Empty, Faults { crashes: 1, wipes: 1, stale_answers: 1, removals: 2, ..NONE }));
-}
-
-#[test]
-fn three_members_found_a_cluster() {
-    holds(without_recovery(3, Start::Empty, Faults { crashes: 1, wipes: 1, partitions: 1, stale_answers: 1, ..NONE }));
-}
-
-#[test]
-fn three_members_lose_every_volume() {
-    holds(without_recovery(3, Start::Formed(3), Faults { wipes: 3, stale_answers: 1, ..NONE }));
-}
-
-#[test]
-fn three_members_from_another_entrypoint() {
-    holds(without_recovery(3, Start::Bootstrapped, Faults { wipes: 1, partitions: 1, stale_answers: 1, ..NONE }));
-}
-
-#[test]
-fn one_member_grows_to_three() {
-    holds(with_recovery(3, Start::Formed(1), Faults { crashes: 1, wipes: 1, ..NONE }));
-    holds(without_recovery(3, Start::Formed(1), Faults { crashes: 1, wipes: 1, removals: 1, ..NONE }));
-}
-
-#[test]
-fn a_survivor_recovers_the_cluster_through_crashes() {
-    holds(with_recovery(3, Start::Formed(3), Faults { wipes: 2, crashes: 1, writes: 1, ..NONE }));
-}
-
-#[test]
-fn a_survivor_recovers_the_cluster_on_a_stale_answer() {
-    holds(with_recovery(3, Start::Formed(3), Faults { wipes: 2, stale_answers: 1, writes: 1, ..NONE }));
-}
-
-#[test]
-fn a_removed_member_is_a_source() {
-    holds(with_recovery(3, Start::Formed(3), Faults { wipes: 1, removals: 1, writes: 1, crashes: 1, ..NONE }));
-}
-
-#[test]
-fn damaged_members_are_replaced_or_reset() {
-    holds(with_recovery(3, Start::Formed(3), Faults { damages: 2, resets: 1, writes: 1, ..NONE }));
-}
-
-#[test]
-fn five_members_meet_every_kind_of_fault() {
-    long::walk(100);
-}

@@ -50,7 +50,8 @@ impl FoundingPhase {
     /// Hazard: clients write to a cluster that has fewer disks than they were promised, and one wipe loses the writes.
     /// Rule: the founding ends when every member that agreed votes. Past a long stall it ends without them, but never
     /// without quorum, since only an unfinished founding is recovered unasked.
-    /// Enough: until then the founder has no public client port, and no member is ready.
+    /// Enough: until then the founder has no public client port, and no member is ready, but for a joiner that lost its
+    /// endorsement in a restart. That one knows of no founding, and is ready as soon as it votes.
     pub fn end(&self, seen: &FoundingObservation) -> Option<Reason> {
         let all_vote = rule!(a_founding_lasts_until_all_vote, self.all_vote(&seen.members), without: true);
         let has_quorum = rule!(a_founding_never_ends_without_quorum, seen.has_quorum, without: true);

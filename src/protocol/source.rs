@@ -92,6 +92,7 @@ impl Source {
             (None, Some(theirs)) => self.snapshot_supersedes(other, theirs),
             // Hazard: a shared store holds a busier cluster's snapshots, with higher revisions.
             // Rule: a snapshot that shares no id with a survivor never beats it. Enough: ids are never derived twice.
+            // But a log whose db is lost has no members' ids, and can take its own cluster's snapshot for a stranger's.
             (Some(_), None) => {
                 let is_strangers = !self.history.is_related_to(&other.history.ids);
                 rule!(a_strangers_snapshot_never_beats_a_survivor, is_strangers, without: false)
@@ -103,7 +104,8 @@ impl Source {
     /// Hazard: a replay commits a log to its end. An old leader's tail that was never committed then has more revisions
     /// than the log of a later term, which holds writes that were acknowledged.
     /// Rule: logs of one cluster rank by the term and index of their last entry.
-    /// Enough: that is raft's own order in an election, and the winner has every committed entry that the loser has.
+    /// Enough: that is raft's own order in an election, and the winner has every committed entry that the loser has,
+    /// unless a still later leader committed that entry and no log of that leader's term is left.
     fn log_supersedes(&self, ours: Log, other: &Self, theirs: Log) -> bool {
         let is_later = rule!(
             logs_rank_by_term_first,

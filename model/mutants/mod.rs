@@ -1,0 +1,188 @@
+//! Every `rule!` of the product, with a check that holds with the rule and fails without it.
+//!
+//! This table defines `Rule`, so a rule that is missing here does not compile. A rule that is gone from the product
+//! switches nothing off, so its test fails.
+
+mod switch;
+
+pub use switch::{is_off, switch_off, switched_off};
+
+use crate::check::{breaks, never_fails};
+use crate::local::{self, Verdict};
+use crate::properties::Property::{self, *};
+use crate::scenario::Start::{Bootstrapped, Empty, Formed};
+use crate::scenario::{Checks, Faults, NONE, Scenario, with_recovery, without_recovery};
+
+macro_rules! mutants {
+    (
+        in_a_cluster { $($cluster_rule:ident: $property:ident, $scenario:expr;)+ }
+        in_one_decision { $($local_rule:ident: $search:path;)+ }
+    ) => {
+        #[allow(non_camel_case_types, reason = "each has the name that its `rule!` gives")]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Rule {
+            $($cluster_rule,)+
+            $($local_rule,)+
+        }
+
+        $(#[test]
+        fn $cluster_rule() {
+            is_needed_in_a_cluster(Rule::$cluster_rule, $property, $scenario);
+        })+
+
+        $(#[test]
+        fn $local_rule() {
+            is_needed_in_one_decision(Rule::$local_rule, $search);
+        })+
+    };
+}
+
+fn is_needed_in_a_cluster(rule: Rule, property: Property, scenario: Scenario) {
+    never_fails(scenario);
+    breaks(property, scenario.without_rule(rule));
+}
+
+fn is_needed_in_one_decision(rule: Rule, search: fn() -> Verdict) {
+    switch_off(None);
+    assert_eq!(search(), Ok(()));
+    switch_off(Some(rule));
+    println!("Without the rule, {}", search().expect_err("the search does not need this rule"));
+}
+
+/// Two of three disks survive, so the write is still promised when the reset compares them.
+fn an_old_leader_returns_during_a_reset() -> Scenario {
+    without_recovery(3, Formed(3), Faults { tails: 1, writes: 1, wipes: 1, crashes: 1, hasty_resets: 1, ..NONE })
+}
+
+fn a_founder_is_wiped_after_a_write() -> Scenario {
+    with_recovery(3, Empty, Faults { wipes: 1, writes: 1, ..NONE }).with_founding_phase()
+}
+
+/// The invariant on writes stands by itself: here it is the only one that notices.
+#[test]
+fn a_founding_that_ends_early_breaks_nothing_but_the_promise_of_writes() {
+    let mutant = a_founder_is_wiped_after_a_write().without_rule(Rule::a_founding_lasts_until_all_vote);
+    never_fails(Scenario { checks: Checks::AllBut(NoWriteLost), ..mutant });
+}
+
+mutants! {
+    in_a_cluster {
+        // Electing a founder.
+        the_whole_roster_answers_before_a_founding: OneCluster,
+            without_recovery(2, Empty, NONE);
+        nobody_is_endorsed_while_a_waiting_peer_has_data: Settles,
+            with_recovery(2, Formed(2), Faults { wipes: 1, damages: 1, resets: 1, ..NONE });
+        nobody_founds_while_a_peer_runs: NoFoundingOverData,
+            without_recovery(2, Formed(2), Faults { wipes: 1, ..NONE });
+        all_endorse_the_founder: OneCluster,
+            with_recovery(2, Empty, Faults { snapshots: 1, ..NONE });
+        the_founder_endorses_itself_first: OneCluster,
+            with_recovery(2, Empty, Faults { snapshots: 2, stale_answers: 1, ..NONE });
+        a_sign_of_an_earlier_cluster_stops_a_new_one: FreshestWins,
+            without_recovery(2, Formed(2), Faults { wipes: 1, removals: 1, ..NONE });
+        set_aside_data_is_a_sign_of_an_earlier_cluster: FreshestWins,
+            without_recovery(2, Formed(2), Faults { wipes: 1, removals: 1, ..NONE });
+        the_lists_of_peers_widen_the_roster: OneCluster,
+            with_recovery(4, Empty, Faults { snapshots: 1, ..NONE })
+                .with_lists(&[&[0, 1], &[0, 1, 2], &[1, 2, 3], &[2, 3]]);
+
+        // Choosing a source.
+        survivors_are_sources: FreshestWins,
+            with_recovery(2, Formed(2), Faults { wipes: 1, writes: 1, snapshots: 1, ..NONE });
+        snapshots_compete_with_survivors: FreshestWins,
+            with_recovery(2, Formed(1), Faults { wipes: 1, writes: 1, snapshots: 1, ..NONE });
+        a_later_generation_ranks_first: FreshestWins,
+            with_recovery(2, Formed(1), Faults { wipes: 3, snapshots: 2, ..NONE });
+        a_strangers_snapshot_never_beats_a_survivor: FreshestWins,
+            with_recovery(2, Formed(2), Faults { wipes: 1, strangers_snapshots: 1, ..NONE });
+        logs_rank_by_term_first: NoWriteLost,
+            an_old_leader_returns_during_a_reset();
+        a_snapshot_of_a_later_term_beats_a_log: FreshestWins,
+            with_recovery(3, Formed(3), Faults { tails: 1, writes: 1, snapshots: 1, wipes: 2, ..NONE });
+
+        // The founding phase and the journal.
+        a_founding_lasts_until_all_vote: NoWriteLost,
+            a_founder_is_wiped_after_a_write();
+        a_founding_never_ends_without_quorum: Settles,
+            without_recovery(3, Empty, Faults { wipes: 1, stalls: 1, ..NONE }).with_founding_phase();
+        an_unfinished_founding_is_recovered: Settles,
+            without_recovery(3, Empty, Faults { wipes: 1, ..NONE }).with_founding_phase();
+        a_fence_is_remembered: Settles,
+            without_recovery(2, Formed(2), Faults { wipes: 2, resets: 1, ..NONE });
+
+        // Joining.
+        a_wiped_member_never_takes_its_old_id: NoIdReused,
+            without_recovery(3, Formed(3), Faults { wipes: 1, ..NONE });
+        every_voter_confirms_that_an_id_never_started: NoIdReused,
+            without_recovery(3, Bootstrapped, Faults { wipes: 1, partitions: 1, ..NONE });
+        a_fresh_joiner_confirms_nothing: NoIdReused,
+            without_recovery(2, Formed(1), Faults { wipes: 1, ..NONE });
+        a_retired_member_does_not_ask_to_join: Settles,
+            without_recovery(2, Formed(2), Faults { wipes: 1, removals: 1, ..NONE });
+
+        // Changing members.
+        the_leader_adds_no_retired_member: Settles,
+            without_recovery(2, Formed(2), Faults { wipes: 1, removals: 1, ..NONE });
+        the_leader_evicts_a_retired_learner: RetiredStayOut,
+            without_recovery(2, Formed(2), Faults { wipes: 1, removals: 2, ..NONE });
+        the_leader_removes_only_entries_that_started: Settles,
+            without_recovery(2, Formed(1), NONE);
+        only_a_learner_that_caught_up_is_promoted: QuorumKept,
+            without_recovery(2, Formed(1), NONE);
+        a_learner_asks_only_once_it_has_caught_up: QuorumKept,
+            without_recovery(2, Formed(1), NONE).with_self_promotion();
+        a_removal_leaves_a_quorum: QuorumKept,
+            without_recovery(3, Formed(3), Faults { wipes: 1, removals: 1, ..NONE });
+        a_paused_member_changes_nothing: PauseHolds,
+            with_recovery(2, Formed(2), Faults { wipes: 1, pauses: 1, ..NONE });
+
+        // Fencing.
+        the_whole_roster_answers_before_a_fence: NoNeedlessFence,
+            with_recovery(3, Formed(2), Faults { wipes: 1, partitions: 1, ..NONE });
+        only_a_lost_majority_fences: NoNeedlessFence,
+            with_recovery(3, Formed(3), Faults { wipes: 1, partitions: 1, ..NONE });
+        a_newer_list_prevents_a_fence: NoNeedlessFence,
+            with_recovery(3, Formed(2), Faults { wipes: 1, partitions: 1, ..NONE });
+        a_removed_member_does_not_count_itself: Settles,
+            with_recovery(3, Formed(3), Faults { wipes: 1, partitions: 1, removals: 1, ..NONE });
+        a_list_that_most_of_its_voters_share_prevents_a_fence: NoNeedlessFence,
+            with_recovery(3, Formed(2), Faults { partitions: 1, removals: 1, ..NONE });
+
+        // Resets.
+        an_agreed_reset_fences_nobody: NoNeedlessFence,
+            without_recovery(2, Formed(2), Faults { wipes: 1, partitions: 1, resets: 1, ..NONE });
+        a_reset_ends_with_new_data: NoNeedlessFence,
+            without_recovery(1, Formed(1), Faults { wipes: 1, partitions: 1, resets: 1, ..NONE });
+        a_reset_never_gives_up_on_a_member_that_answered: OneCluster,
+            without_recovery(2, Formed(2), Faults { wipes: 1, crashes: 1, resets: 1, ..NONE });
+        a_reset_is_dropped_once_there_is_quorum: NoNeedlessFence,
+            without_recovery(2, Formed(2), Faults { crashes: 1, partitions: 1, hasty_resets: 1, ..NONE });
+        only_a_named_source_replaces_a_serving_cluster: NoNeedlessFence,
+            without_recovery(2, Formed(2), Faults { partitions: 1, hasty_resets: 1, ..NONE });
+
+        // Setting data aside for a join.
+        a_removed_member_keeps_its_data_until_its_cluster_runs: NothingOnSilence,
+            without_recovery(3, Formed(3), Faults { removals: 1, crashes: 1, ..NONE });
+        damaged_data_stays_until_its_cluster_runs: NothingOnSilence,
+            without_recovery(2, Formed(2), Faults { damages: 1, ..NONE });
+        every_list_must_show_the_majority: NothingOnSilence,
+            without_recovery(3, Formed(3), Faults { removals: 1, damages: 1, ..NONE });
+    }
+
+    in_one_decision {
+        a_db_without_a_wal_is_never_served: local::stray_db::search;
+        a_replacement_expires: local::old_reset::search;
+        a_late_domain_is_silence: local::late_domain::search;
+        a_namesake_is_no_answer: local::namesakes::search;
+        a_member_never_takes_anothers_url: local::url_update::search;
+        a_member_never_moves_to_loopback_alone: local::url_update::search;
+        only_a_log_without_a_gap_is_replayed: local::replay::search_extents;
+        a_log_is_given_up_only_for_its_own_fault: local::replay::search_failures;
+        only_a_majority_outvotes_a_hash: local::corruption::search_hashes;
+        hashes_are_compared_only_at_rest: local::corruption::search_hashes;
+        a_corrupt_alarm_stays_when_in_doubt: local::corruption::search_alarms;
+        another_clusters_snapshots_are_left_alone: local::shared_store::search;
+        the_last_good_snapshot_stays: local::retention::search_snapshots;
+        only_this_clusters_set_aside_data_is_deleted: local::retention::search_set_aside;
+    }
+}
