@@ -2,9 +2,9 @@
 
 use std::fs::File;
 
-use super::report::Report;
+use super::report::{Report, Subject};
 use super::value::Kind;
-use super::{Settings, Side};
+use super::{Settings, Side, variables};
 use crate::protocol::url::Url;
 
 const MAX_ELECTION_MILLIS: u64 = 50_000;
@@ -15,7 +15,7 @@ pub fn member(settings: &Settings, report: &mut Report) {
     tls(settings, Side::Client, report);
     tls(settings, Side::Peer, report);
     peers(settings, report);
-    own_port(settings, report);
+    http_address(settings, report);
     let options = &settings.options;
     if settings.name.contains(['=', ',']) {
         report.error(options.subject("name"), "etcd's member list cannot hold a name with '=' or ','; choose another");
@@ -33,17 +33,18 @@ pub fn member(settings: &Settings, report: &mut Report) {
 
 /// Refuses a store that anyone could write to, unless the user said so.
 pub fn authentication(settings: &Settings, report: &mut Report) {
-    let explained = report.blames("ALLOW_NONE_AUTHENTICATION") || report.blames("ETCD_ROOT_PASSWORD");
+    let explained = report.blames(variables::ALLOW_NONE_AUTHENTICATION.name())
+        || report.blames(variables::ETCD_ROOT_PASSWORD.name());
     if settings.is_open() && !settings.init.allow_no_authentication && !explained {
         report.error(
-            "ETCD_ROOT_PASSWORD",
+            variables::ETCD_ROOT_PASSWORD,
             "not set; set it, or require client certificates with ETCD_CLIENT_CERT_AUTH, \
              or set ALLOW_NONE_AUTHENTICATION=yes to run with no authentication",
         );
     }
 }
 
-/// What matters only to a member with no data: one with data starts whatever its list says.
+/// These checks matter only to a member with no data: one with data starts whatever its list says.
 pub fn first_start(settings: &Settings, report: &mut Report) {
     let options = &settings.options;
     let list = options.subject("initial-cluster");
@@ -61,21 +62,24 @@ pub fn first_start(settings: &Settings, report: &mut Report) {
     let may_match = |a: &Url, b: &Url| {
         a == b || (a.scheme == b.scheme && a.port == b.port && (a.ip().is_none() || b.ip().is_none()))
     };
-    if let Some(url) = listed.urls.iter().find(|url| !settings.peer_urls.iter().any(|own| may_match(own, url))) {
+    if let Some(url) =
+        listed.urls.iter().find(|url| !settings.peer_urls.iter().any(|advertised| may_match(advertised, url)))
+    {
         let advertised = options.subject("initial-advertise-peer-urls");
         report.error(list, format!("gives this member {url}, but {advertised}; make them equal"));
     }
 }
 
-fn own_port(settings: &Settings, report: &mut Report) {
-    let Some(own) = &settings.init.upkeep.http else { return };
+fn http_address(settings: &Settings, report: &mut Report) {
+    let Some(address) = &settings.init.upkeep.http else { return };
     let is_everywhere = |url: &Url| url.ip().is_some_and(|ip| ip.is_unspecified());
-    let clashes =
-        |url: &Url| url.port == own.port && (url.host == own.host || is_everywhere(url) || is_everywhere(own));
+    let clashes = |url: &Url| {
+        url.port == address.port && (url.host == address.host || is_everywhere(url) || is_everywhere(address))
+    };
     let listeners = ["listen-client-urls", "listen-client-http-urls", "listen-peer-urls", "listen-metrics-urls"];
     if let Some(option) = listeners.into_iter().find(|option| settings.options.urls(option).iter().any(clashes)) {
         let problem = format!("{} has that port; choose another", settings.options.origin(option));
-        report.error(format!("ETCD_INIT_HTTP_ADDRESS={:?}", own.authority()), problem);
+        report.error(Subject::with_text(variables::ETCD_INIT_HTTP_ADDRESS, &address.authority()), problem);
     }
 }
 
@@ -106,7 +110,7 @@ pub fn files(settings: &Settings, report: &mut Report) {
     for entry in settings.options.entries().filter(|entry| entry.opt.kind == Kind::File) {
         if let Err(error) = File::open(entry.value.as_str().unwrap_or_default()) {
             let uid = nix::unistd::geteuid();
-            report.error(entry, format!("cannot read the file: {error}; mount it readable for UID {uid}"));
+            report.error(entry.subject(), format!("cannot read the file: {error}; mount it readable for UID {uid}"));
         }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::options::Options;
 use super::render::MARKER;
-use super::report::{self, Report};
+use super::report::{self, Report, Subject};
 use super::table::{self, Opt};
 use super::value::Kind;
 use crate::util::small_file::read_text;
@@ -17,7 +17,9 @@ use crate::util::small_file::read_text;
 /// own file empty, or all zeros.
 pub fn belongs_to_user(path: &Path) -> bool {
     match read_text(path) {
-        Ok(text) if text.bytes().all(|byte| byte == 0) => !path.symlink_metadata().is_ok_and(|found| found.is_file()),
+        Ok(text) if text.bytes().all(|byte| byte == 0) => {
+            !path.symlink_metadata().is_ok_and(|metadata| metadata.is_file())
+        }
         Ok(text) => !text.starts_with(MARKER),
         Err(_) => path.exists(),
     }
@@ -29,21 +31,24 @@ pub fn read(path: &Path, options: &mut Options, report: &mut Report) {
         Ok(text) if text.starts_with(MARKER) => return,
         Ok(text) => text,
         Err(error) => {
-            return report
-                .error(file, format!("cannot read this config file: {error}; mount it readable for this user"));
+            return report.error(
+                Subject::new(file),
+                format!("cannot read this config file: {error}; mount it readable for this user"),
+            );
         }
     };
-    let (tree, spellings) = match parse(&text) {
+    let Parsed { tree, spellings } = match parse(&text) {
         Ok(parsed) => parsed,
-        Err(error) => return report.error(file, format!("not valid YAML: {error}; correct the file")),
+        Err(error) => return report.error(Subject::new(file), format!("not valid YAML: {error}; correct the file")),
     };
     let mut leaves = Vec::new();
     match tree {
         Value::Object(_) => flatten(Vec::new(), tree, &mut leaves),
         Value::Null => {}
-        _ => report.error(&file, "holds no settings; write `key: value` lines, as etcd's --config-file takes"),
+        _ => report
+            .error(Subject::new(&file), "holds no settings; write `key: value` lines, as etcd's --config-file takes"),
     }
-    for (parts, value) in leaves {
+    for Leaf { path: parts, value } in leaves {
         let key = parts.join(".");
         let origin = format!("{file}: {key}");
         let Some(opt) = table::by_key(&key) else {
@@ -52,20 +57,34 @@ pub fn read(path: &Path, options: &mut Options, report: &mut Report) {
             options.unknown.insert(parts, value);
             continue;
         };
-        let spelling = spellings.iter().find(|(known, _)| *known == key).map(|(_, text)| text.clone());
+        let spelling = spellings.iter().find(|spelling| spelling.key == key).map(|spelling| spelling.text.clone());
         match spelling.or_else(|| as_typed(opt.kind, &value)) {
             Some(text) if text.trim().is_empty() => {}
             Some(text) if opt.kind == Kind::Secret => options.read(opt, origin, &text, report),
             Some(text) => options.read(opt, origin, text.trim(), report),
-            None => report.error(origin, "holds a mapping; give it one value"),
+            None => report.error(Subject::new(origin), "holds a mapping; give it one value"),
         }
     }
     options.mark_as_from_file();
 }
 
-type Spellings = Vec<(String, String)>;
+struct Parsed {
+    tree: Value,
+    spellings: Vec<Spelling>,
+}
 
-fn parse(text: &str) -> Result<(Value, Spellings), serde_saphyr::Error> {
+/// The value of a text option as it was written, before YAML gave it a type.
+struct Spelling {
+    key: String,
+    text: String,
+}
+
+struct Leaf {
+    path: Vec<String>,
+    value: Value,
+}
+
+fn parse(text: &str) -> Result<Parsed, serde_saphyr::Error> {
     // A snippet of the file in an error could show a secret.
     let quiet = || serde_saphyr::options! { with_snippet: false };
     let tree: Value = serde_saphyr::from_str_with_options(text, quiet())?;
@@ -74,10 +93,10 @@ fn parse(text: &str) -> Result<(Value, Spellings), serde_saphyr::Error> {
         let section = Section { path: String::new(), tree: &tree, spellings: &mut spellings };
         serde_saphyr::with_deserializer_from_str_with_options(text, quiet(), |parser| section.deserialize(parser))?;
     }
-    Ok((tree, spellings))
+    Ok(Parsed { tree, spellings })
 }
 
-fn flatten(path: Vec<String>, value: Value, leaves: &mut Vec<(Vec<String>, Value)>) {
+fn flatten(path: Vec<String>, value: Value, leaves: &mut Vec<Leaf>) {
     match value {
         Value::Object(map) if path.is_empty() || table::is_section(&path.join(".")) => {
             for (key, value) in map {
@@ -85,7 +104,7 @@ fn flatten(path: Vec<String>, value: Value, leaves: &mut Vec<(Vec<String>, Value
             }
         }
         Value::Null => {}
-        value => leaves.push((path, value)),
+        value => leaves.push(Leaf { path, value }),
     }
 }
 
@@ -106,7 +125,7 @@ fn as_typed(kind: Kind, value: &Value) -> Option<String> {
 struct Section<'a> {
     path: String,
     tree: &'a Value,
-    spellings: &'a mut Spellings,
+    spellings: &'a mut Vec<Spelling>,
 }
 
 impl<'de> DeserializeSeed<'de> for Section<'_> {
@@ -135,7 +154,7 @@ impl<'de> Visitor<'de> for Section<'_> {
                 (
                     Value::Bool(_) | Value::Number(_) | Value::String(_),
                     Some(Kind::Text | Kind::Secret | Kind::File | Kind::Choice(_) | Kind::List),
-                ) => self.spellings.push((path, map.next_value()?)),
+                ) => self.spellings.push(Spelling { key: path, text: map.next_value()? }),
                 _ => drop(map.next_value::<serde::de::IgnoredAny>()?),
             }
         }

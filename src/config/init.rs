@@ -4,78 +4,18 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::Deserialize;
-
 use super::report::Report;
 use super::s3::S3;
 use super::snapshots::Snapshots;
 use super::typed::Typed;
 use super::upkeep::Upkeep;
-use super::value;
 use super::vars::Vars;
-
-pub const VARIABLES: &[&str] = &[
-    "ALLOW_NONE_AUTHENTICATION",
-    "AWS_ACCESS_KEY_ID",
-    "AWS_CA_BUNDLE",
-    "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
-    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
-    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
-    "AWS_DEFAULT_REGION",
-    "AWS_ENDPOINT_URL",
-    "AWS_ENDPOINT_URL_S3",
-    "AWS_ENDPOINT_URL_STS",
-    "AWS_REGION",
-    "AWS_ROLE_ARN",
-    "AWS_ROLE_SESSION_NAME",
-    "AWS_SECRET_ACCESS_KEY",
-    "AWS_SESSION_TOKEN",
-    "AWS_WEB_IDENTITY_TOKEN_FILE",
-    "BITNAMI_DEBUG",
-    "ETCD_CLUSTER_DOMAIN",
-    "ETCD_CONFIG_FILE",
-    "ETCD_CONF_FILE",
-    "ETCD_DAEMON_GROUP",
-    "ETCD_DAEMON_USER",
-    "ETCD_DISABLE_PRESTOP",
-    "ETCD_DISASTER_RECOVERY",
-    "ETCD_EXTRA_AUTH_FLAGS",
-    "ETCD_INIT_CONDITIONS",
-    "ETCD_INIT_CONDITION_INTERVAL",
-    "ETCD_INIT_DEFRAG_THRESHOLD",
-    "ETCD_INIT_ETCD_BIN",
-    "ETCD_INIT_HTTP_ADDRESS",
-    "ETCD_INIT_KUBE_CREDENTIALS_DIR",
-    "ETCD_INIT_KUBE_URL",
-    "ETCD_INIT_LEARNER_TIMEOUT",
-    "ETCD_INIT_LOG_FORMAT",
-    "ETCD_INIT_PAUSE",
-    "ETCD_INIT_PREUPGRADE_TIMEOUT",
-    "ETCD_INIT_S3_CREDENTIALS",
-    "ETCD_INIT_S3_PATH_STYLE",
-    "ETCD_INIT_SNAPSHOTS_DIR",
-    "ETCD_INIT_SNAPSHOT_COMPRESSION",
-    "ETCD_INIT_SNAPSHOT_FILENAME",
-    "ETCD_INIT_SNAPSHOT_IDENTITY",
-    "ETCD_INIT_SNAPSHOT_INTERVAL",
-    "ETCD_INIT_SNAPSHOT_KEEP_DAILY",
-    "ETCD_INIT_SNAPSHOT_KEEP_HOURLY",
-    "ETCD_INIT_SNAPSHOT_KEEP_WEEKLY",
-    "ETCD_INIT_SNAPSHOT_RECIPIENTS",
-    "ETCD_INIT_STOP_TIMEOUT",
-    "ETCD_ON_K8S",
-    "ETCD_PREUPGRADE_START_DELAY",
-    "ETCD_ROOT_PASSWORD",
-    "ETCD_SNAPSHOTS_DIR",
-    "ETCD_SNAPSHOT_HISTORY_LIMIT",
-    "ETCD_START_FROM_SNAPSHOT",
-    "KUBERNETES_SERVICE_HOST",
-    "KUBERNETES_SERVICE_PORT",
-    "MY_STS_NAME",
-];
+use super::{value, variables};
 
 /// A leader whose successor is stopping too needs 7 s, and Docker kills at 10 s.
 const DEFAULT_STOP_TIMEOUT: Duration = Duration::from_secs(8);
+const DEFAULT_LEARNER_TIMEOUT: Duration = Duration::from_secs(30);
+const DEFAULT_PREUPGRADE_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Password(pub(super) String);
@@ -100,7 +40,7 @@ pub struct InitSettings {
     pub paused: bool,
     pub recovery: bool,
     pub snapshots: Snapshots,
-    /// Or what is wrong with its variables.
+    /// The errors are kept until something needs S3.
     pub s3: Result<S3, Vec<String>>,
     pub upkeep: Upkeep,
     pub cluster_domain: Option<String>,
@@ -119,65 +59,50 @@ pub struct InitSettings {
     pub debug: bool,
 }
 
-/// The variables that are plain text.
-#[derive(Default, Deserialize)]
-struct Texts {
-    etcd_cluster_domain: Option<String>,
-    etcd_conf_file: Option<PathBuf>,
-    etcd_config_file: Option<PathBuf>,
-    etcd_daemon_group: Option<String>,
-    etcd_daemon_user: Option<String>,
-    etcd_extra_auth_flags: Option<String>,
-    etcd_init_etcd_bin: Option<PathBuf>,
-
-    etcd_root_password: Option<String>,
-
-    my_sts_name: Option<String>,
-}
-
 impl InitSettings {
     pub fn read(vars: &Vars, report: &mut Report) -> Self {
-        let pairs = vars.iter().map(|(name, var)| (name.to_owned(), var.text.clone()));
-        let texts: Texts = envy::from_iter(pairs).unwrap_or_else(|error| {
-            report.error("the environment", format!("{error}; set each variable once"));
-            Texts::default()
-        });
         let mut typed = Typed { vars, report };
-        let (snapshots, s3) = (Snapshots::read(&mut typed), S3::read(&mut typed));
+        let snapshots = Snapshots::read(&mut typed);
+        let s3 = S3::read(&mut typed);
         if snapshots.store.is_s3() || snapshots.startup.as_ref().is_some_and(|startup| startup.is_s3()) {
             typed.report.errors.extend(s3.clone().err().into_iter().flatten());
         }
-        let _only_checked = typed.switch("ETCD_ON_K8S");
-        let extra_flags = texts.etcd_extra_auth_flags.unwrap_or_default();
-        let (skipping, others): (Vec<_>, Vec<_>) = extra_flags
-            .split_whitespace()
-            .partition(|flag| matches!(*flag, "--insecure-skip-tls-verify" | "--insecure-skip-tls-verify=true"));
-        if !others.is_empty() {
-            typed.report.warn("ETCD_EXTRA_AUTH_FLAGS", "only --insecure-skip-tls-verify has an effect");
-        }
+        let _only_checked = typed.switch(variables::ETCD_ON_K8S);
+        let skip_client_verification = skips_client_verification(&mut typed);
         Self {
-            allow_no_authentication: typed.switch("ALLOW_NONE_AUTHENTICATION"),
-            root_password: texts.etcd_root_password.map(Password),
-            static_membership: typed.switch("ETCD_DISABLE_PRESTOP"),
-            paused: typed.switch("ETCD_INIT_PAUSE"),
-            recovery: typed.switch("ETCD_DISASTER_RECOVERY"),
+            allow_no_authentication: typed.switch(variables::ALLOW_NONE_AUTHENTICATION),
+            root_password: typed.text(variables::ETCD_ROOT_PASSWORD).map(Password),
+            static_membership: typed.switch(variables::ETCD_DISABLE_PRESTOP),
+            paused: typed.switch(variables::ETCD_INIT_PAUSE),
+            recovery: typed.switch(variables::ETCD_DISASTER_RECOVERY),
             snapshots,
             s3,
             upkeep: Upkeep::read(&mut typed),
-            cluster_domain: texts.etcd_cluster_domain,
-            stateful_set: texts.my_sts_name,
-            etcd_bin: texts.etcd_init_etcd_bin,
-            conf_file: texts.etcd_conf_file,
-            config_file: texts.etcd_config_file,
-            daemon_user: texts.etcd_daemon_user,
-            daemon_group: texts.etcd_daemon_group,
-            skip_client_verification: !skipping.is_empty(),
-            stop_timeout: typed.seconds("ETCD_INIT_STOP_TIMEOUT", DEFAULT_STOP_TIMEOUT),
-            learner_timeout: typed.seconds("ETCD_INIT_LEARNER_TIMEOUT", Duration::from_secs(30)),
-            preupgrade_delay: typed.seconds("ETCD_PREUPGRADE_START_DELAY", Duration::ZERO),
-            preupgrade_timeout: typed.seconds("ETCD_INIT_PREUPGRADE_TIMEOUT", Duration::from_secs(60)),
-            json_logs: typed.get("ETCD_INIT_LOG_FORMAT", |text| value::choice(text, &["text", "json"])) == Some("json"),
-            debug: typed.switch("BITNAMI_DEBUG"),
+            cluster_domain: typed.text(variables::ETCD_CLUSTER_DOMAIN),
+            stateful_set: typed.text(variables::MY_STS_NAME),
+            etcd_bin: typed.path(variables::ETCD_INIT_ETCD_BIN),
+            conf_file: typed.path(variables::ETCD_CONF_FILE),
+            config_file: typed.path(variables::ETCD_CONFIG_FILE),
+            daemon_user: typed.text(variables::ETCD_DAEMON_USER),
+            daemon_group: typed.text(variables::ETCD_DAEMON_GROUP),
+            skip_client_verification,
+            stop_timeout: typed.seconds(variables::ETCD_INIT_STOP_TIMEOUT, DEFAULT_STOP_TIMEOUT),
+            learner_timeout: typed.seconds(variables::ETCD_INIT_LEARNER_TIMEOUT, DEFAULT_LEARNER_TIMEOUT),
+            preupgrade_delay: typed.seconds(variables::ETCD_PREUPGRADE_START_DELAY, Duration::ZERO),
+            preupgrade_timeout: typed.seconds(variables::ETCD_INIT_PREUPGRADE_TIMEOUT, DEFAULT_PREUPGRADE_TIMEOUT),
+            json_logs: typed.get(variables::ETCD_INIT_LOG_FORMAT, |text| value::choice(text, &["text", "json"]))
+                == Some("json"),
+            debug: typed.switch(variables::BITNAMI_DEBUG),
         }
     }
+}
+
+/// Bitnami's scripts hand these flags to etcdctl. The init has a client of its own, so only one of them means anything.
+fn skips_client_verification(typed: &mut Typed) -> bool {
+    let flags = typed.text(variables::ETCD_EXTRA_AUTH_FLAGS).unwrap_or_default();
+    let skips = |flag: &str| matches!(flag, "--insecure-skip-tls-verify" | "--insecure-skip-tls-verify=true");
+    if !flags.split_whitespace().all(skips) {
+        typed.report.warn(variables::ETCD_EXTRA_AUTH_FLAGS, "only --insecure-skip-tls-verify has an effect");
+    }
+    flags.split_whitespace().any(skips)
 }

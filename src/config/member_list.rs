@@ -5,15 +5,16 @@ use crate::protocol::roster::ListedMember;
 use crate::protocol::url::Url;
 
 /// Reads `name=url` pairs; a name may repeat to give a member several URLs. A bare host takes
-/// the scheme and port of `own`, and is named after its first label.
-pub fn parse(text: &str, own: &Url) -> Result<Vec<ListedMember>, String> {
+/// the scheme and port of `local_url`, and is named after its first label.
+pub fn parse(text: &str, local_url: &Url) -> Result<Vec<ListedMember>, String> {
     let tight = text.split('=').map(str::trim).collect::<Vec<_>>().join("=");
     let mut members: Vec<ListedMember> = Vec::new();
     for item in value::words(&tight) {
         let (name, address) = item.split_once('=').map_or((None, item), |(name, address)| (Some(name), address));
-        let url = match name.is_some() || address.contains("://") {
-            true => Url::parse(address)?,
-            false => bare_host(address, own)?,
+        let url = if name.is_some() || address.contains("://") {
+            Url::parse(address)?
+        } else {
+            bare_host(address, local_url)?
         };
         let name = match name {
             Some("") => return Err(format!("{item:?} has no name; write name=http://host:2380")),
@@ -36,9 +37,9 @@ pub fn parse(text: &str, own: &Url) -> Result<Vec<ListedMember>, String> {
     Ok(members)
 }
 
-fn bare_host(host: &str, own: &Url) -> Result<Url, String> {
-    let scheme = if own.is_tls() { "https" } else { "http" };
-    Url::parse(&format!("{scheme}://{host}")).or_else(|_| Url::parse(&format!("{scheme}://{host}:{}", own.port)))
+fn bare_host(host: &str, local_url: &Url) -> Result<Url, String> {
+    let scheme = if local_url.is_tls() { "https" } else { "http" };
+    Url::parse(&format!("{scheme}://{host}")).or_else(|_| Url::parse(&format!("{scheme}://{host}:{}", local_url.port)))
 }
 
 /// The form that etcd's `initial-cluster` takes.

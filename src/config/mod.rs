@@ -21,6 +21,7 @@ mod tests;
 mod typed;
 pub mod upkeep;
 pub mod value;
+pub mod variables;
 mod vars;
 mod version;
 
@@ -32,12 +33,13 @@ pub use init::{InitSettings, Password};
 pub use location::Location;
 pub use options::Options;
 pub use render::EtcdConfig;
-pub use report::Report;
+pub use report::{Report, SettingError, Subject};
 pub use snapshots::Keys;
 pub use vars::PASSED_TO_ETCD;
 pub use version::Version;
 
-use self::vars::Vars;
+use self::arguments::Flag;
+use self::vars::{OptionVar, Vars};
 use crate::protocol::roster::ListedMember;
 use crate::protocol::url::{self, Url};
 
@@ -91,7 +93,7 @@ pub struct Settings {
     /// Where another entrypoint would have put the data, given the same settings.
     pub other_data_dirs: Vec<PathBuf>,
     pub wal_dir: Option<PathBuf>,
-    /// The advertised ones. Never empty.
+    /// The advertised peer URLs. There is at least one.
     pub peer_urls: Vec<Url>,
     pub members: Vec<ListedMember>,
     /// Whether the user gave a member list, or `members` is just this member.
@@ -108,28 +110,16 @@ impl Settings {
         let arguments = arguments::parse(arguments, &mut report);
 
         let mut options = Options::default();
-        let named_file = arguments.config_file.map(PathBuf::from).or(init.config_file.clone());
-        match (named_file, init.conf_file()) {
-            (Some(path), _) => file::read(&path, &mut options, &mut report),
-            (None, path) if belongs_to_user(path) => file::read(path, &mut options, &mut report),
-            (None, path) if path.exists() => {}
-            (None, path) => warn_of_unread_file(&path.with_file_name("etcd.conf.yml"), &mut report),
-        }
-        // Beside a file, or any ETCD_CFG_*, etcd took neither its name nor its directory from a variable.
-        let had_file = options.entries().next().is_some() || vars.iter().any(|(name, _)| name.starts_with("ETCD_CFG_"));
-        let by_name = had_file.then(|| format!("{}.etcd", options.text("name").unwrap_or("default")));
-        let of_file: Vec<_> = options.text("data-dir").map(str::to_owned).into_iter().chain(by_name).collect();
-
-        let mut set: Vec<_> = vars.iter().filter_map(|(name, var)| Some((name, vars::option(name)?, var))).collect();
-        set.sort_by_key(|(name, ..)| (name.starts_with("ETCD_CFG_"), !name.contains("_EXPERIMENTAL_")));
-        for (_, opt, var) in set {
+        read_config_file(arguments.config_file, &init, &mut options, &mut report);
+        let dirs_of_file = data_dirs_beside_a_file(&options, &vars);
+        for OptionVar { opt, var, .. } in vars.options() {
             options.read(opt, var.origin.clone(), &var.text, &mut report);
         }
-        for (opt, origin, text) in arguments.options {
+        for Flag { opt, origin, text } in arguments.options {
             options.read(opt, origin, &text, &mut report);
         }
         let mut settings = Self::complete(init, options, &mut report);
-        settings.other_data_dirs.extend(of_file.into_iter().map(PathBuf::from));
+        settings.other_data_dirs.extend(dirs_of_file);
         (settings, report)
     }
 
@@ -137,17 +127,20 @@ impl Settings {
         for (name, value) in DEFAULTS {
             options.set_default(name, *value);
         }
-        // On under flags, but off under etcd 3.4's config file.
+        // The gateway is on under flags, but off under etcd 3.4's config file.
         options.set_default("enable-grpc-gateway", true);
         let name = options.text("name").unwrap_or_default().to_owned();
 
         let mut peer_urls = options.urls("initial-advertise-peer-urls");
         let fallback = Url::parse(DEFAULT_PEER_URL).expect("the default is a URL");
         let list = options.text("initial-cluster").unwrap_or_default();
-        let mut members = member_list::parse(list, peer_urls.first().unwrap_or(&fallback)).unwrap_or_else(|problem| {
-            report.error(options.subject("initial-cluster"), problem);
-            Vec::new()
-        });
+        let mut members = match member_list::parse(list, peer_urls.first().unwrap_or(&fallback)) {
+            Ok(members) => members,
+            Err(problem) => {
+                report.error(options.subject("initial-cluster"), problem);
+                Vec::new()
+            }
+        };
         // A list of bare hosts knows this member by its URL alone.
         if !list.contains('=')
             && let Some(me) = members.iter_mut().find(|member| member.urls.iter().any(|url| peer_urls.contains(url)))
@@ -241,6 +234,28 @@ impl InitSettings {
     pub fn conf_file(&self) -> &Path {
         self.conf_file.as_deref().unwrap_or(Path::new(DEFAULT_CONF_FILE))
     }
+}
+
+/// Reads the file that a flag or a variable names, or else one that the user mounted where the init writes its own.
+fn read_config_file(from_flag: Option<String>, init: &InitSettings, options: &mut Options, report: &mut Report) {
+    let conf_file = init.conf_file();
+    if let Some(path) = from_flag.map(PathBuf::from).or(init.config_file.clone()) {
+        file::read(&path, options, report);
+    } else if belongs_to_user(conf_file) {
+        file::read(conf_file, options, report);
+    } else if !conf_file.exists() {
+        warn_of_unread_file(&conf_file.with_file_name("etcd.conf.yml"), report);
+    }
+}
+
+/// Where etcd put its data under another entrypoint. Beside a config file, or any `ETCD_CFG_*`, it took neither its
+/// name nor its directory from a variable.
+fn data_dirs_beside_a_file(from_file: &Options, vars: &Vars) -> Vec<PathBuf> {
+    let mut dirs = Vec::from_iter(from_file.text("data-dir").map(PathBuf::from));
+    if from_file.entries().next().is_some() || vars.has_cfg_variable() {
+        dirs.push(format!("{}.etcd", from_file.text("name").unwrap_or("default")).into());
+    }
+    dirs
 }
 
 fn warn_of_unread_file(path: &Path, report: &mut Report) {

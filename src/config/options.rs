@@ -1,11 +1,10 @@
 //! The etcd options that were set, each with where it came from.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde_json::Value;
 
-use super::report::Report;
+use super::report::{Report, Subject};
 use super::table::{self, Opt};
 use super::value::{self, Kind};
 use crate::protocol::url::Url;
@@ -19,12 +18,11 @@ pub struct Entry {
     pub from_file: bool,
 }
 
-/// Shows as `ETCD_NAME="a"`, ready to open an error.
-impl fmt::Display for Entry {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Entry {
+    pub fn subject(&self) -> Subject {
         match self.opt.kind {
-            Kind::Secret => f.write_str(&self.origin),
-            _ => write!(f, "{}={}", self.origin, self.value),
+            Kind::Secret => Subject::new(&self.origin),
+            _ => Subject::with_value(&self.origin, &self.value),
         }
     }
 }
@@ -41,7 +39,7 @@ impl Options {
     pub fn read(&mut self, opt: &'static Opt, origin: String, text: &str, report: &mut Report) {
         let value = match opt.kind.parse(text) {
             Ok(value) => value,
-            Err(problem) => return report.error(format!("{origin}={text:?}"), problem),
+            Err(problem) => return report.error(Subject::with_text(origin, text), problem),
         };
         if let Some(earlier) = self.get(opt.name).filter(|earlier| earlier.from_file && earlier.value != value) {
             report.warn(&earlier.origin, format!("overridden by {origin}"));
@@ -50,7 +48,9 @@ impl Options {
     }
 
     pub fn mark_as_from_file(&mut self) {
-        self.entries.values_mut().for_each(|entry| entry.from_file = true);
+        for entry in self.entries.values_mut() {
+            entry.from_file = true;
+        }
     }
 
     /// Sets an option that the init chooses.
@@ -66,19 +66,13 @@ impl Options {
         }
     }
 
-    /// For an etcd that runs in another working directory.
+    /// An etcd that runs in another working directory needs this.
     pub fn make_paths_absolute(&mut self) {
-        let absolute =
-            |path: &str| std::path::absolute(path).map_or(path.to_owned(), |path| path.display().to_string());
-        let key_file = |part: &str| match part.split_once('=') {
-            Some((name @ ("pub-key" | "priv-key"), path)) => format!("{name}={}", absolute(path)),
-            _ => part.to_owned(),
-        };
         let is_stream = |output: &str| matches!(output, "default" | "stderr" | "stdout" | "systemd/journal");
         for (name, Entry { opt, value, .. }) in &mut self.entries {
             match (*name, value) {
                 ("auth-token", Value::String(text)) => {
-                    *text = text.split(',').map(key_file).collect::<Vec<_>>().join(",")
+                    *text = text.split(',').map(with_absolute_key_file).collect::<Vec<_>>().join(",")
                 }
                 ("log-outputs", Value::Array(outputs)) => {
                     for output in outputs {
@@ -111,8 +105,8 @@ impl Options {
     }
 
     /// The origin with its value, to open an error.
-    pub fn subject(&self, name: &str) -> String {
-        self.get(name).map_or_else(|| table::variable(name), Entry::to_string)
+    pub fn subject(&self, name: &str) -> Subject {
+        self.get(name).map_or_else(|| Subject::new(table::variable(name)), Entry::subject)
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {
@@ -129,5 +123,17 @@ impl Options {
 
     pub fn urls(&self, name: &str) -> Vec<Url> {
         self.text(name).and_then(|text| value::urls(text).ok()).unwrap_or_default()
+    }
+}
+
+fn absolute(path: &str) -> String {
+    std::path::absolute(path).map_or(path.to_owned(), |path| path.display().to_string())
+}
+
+/// `part` is one `name=value` of `auth-token`.
+fn with_absolute_key_file(part: &str) -> String {
+    match part.split_once('=') {
+        Some((name @ ("pub-key" | "priv-key"), path)) => format!("{name}={}", absolute(path)),
+        _ => part.to_owned(),
     }
 }

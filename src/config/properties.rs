@@ -33,7 +33,7 @@ fn option() -> impl Strategy<Value = &'static table::Opt> {
 /// Those that name a file are left out: the file would be one of this machine's.
 fn variable() -> impl Strategy<Value = String> {
     let options = table::OPTIONS.iter().flat_map(table::Opt::flags).map(|flag| table::variable(&flag));
-    let names = options.chain(init::VARIABLES.iter().map(|name| name.to_string()));
+    let names = options.chain(variables::ALL.iter().map(|name| name.to_string()));
     select(names.filter(|name| !name.ends_with("_FILE") && !name.ends_with("_BUNDLE")).collect::<Vec<_>>())
 }
 
@@ -94,7 +94,8 @@ proptest! {
             return Ok(());
         }
         let yaml = EtcdConfig::new(&options, Version::new(5, 30), &mut Report::default()).yaml();
-        let (file, mut again) = (file_with(yaml.split_once('\n').unwrap().1), Options::default());
+        let file = file_with(yaml.split_once('\n').unwrap().1);
+        let mut again = Options::default();
         file::read(file.path(), &mut again, &mut Report::default());
         let value = |options: &Options| options.get(opt.name).map(|entry| entry.value.clone()).filter(|value| *value != "" && *value != Value::Array(Vec::new()));
         assert_eq!(value(&again), value(&options), "{yaml}");

@@ -15,6 +15,12 @@ pub const MARKER: &str = "# Written by etcd-init";
 
 const HIDDEN: &str = "(hidden)";
 
+/// Whether `etcd-init config` prints a value.
+enum Visibility {
+    Shown,
+    Hidden,
+}
+
 #[derive(Debug)]
 pub struct EtcdConfig {
     tree: Value,
@@ -28,8 +34,10 @@ impl EtcdConfig {
         let empty = || Value::Object(Map::new());
         let mut config = Self { tree: empty(), tree_without_secrets: empty(), flags: Vec::new() };
         for (path, value) in &options.unknown {
-            let secret = ["password", "token", "secret"].iter().any(|word| path.join(".").contains(word));
-            config.insert(path.iter().map(String::as_str), value.clone(), secret || value.is_object());
+            // An unknown key has no type that says whether it may be shown, so its name must do.
+            let looks_secret = ["password", "token", "secret"].iter().any(|word| path.join(".").contains(word));
+            let visibility = if looks_secret || value.is_object() { Visibility::Hidden } else { Visibility::Shown };
+            config.insert(path.iter().map(String::as_str), value.clone(), visibility);
         }
         let mut gates = BTreeMap::new();
         for entry in with_gates_as_options(options, version, report) {
@@ -37,20 +45,27 @@ impl EtcdConfig {
                 Some(Home::Key(_)) if entry.opt.kind == Kind::Gates => {
                     gates.extend(value::gates(entry.value.as_str().unwrap_or_default()).unwrap_or_default());
                 }
-                Some(Home::Key(key)) => config.insert(key.split('.'), entry.value, entry.opt.kind == Kind::Secret),
+                Some(Home::Key(key)) if entry.opt.kind == Kind::Secret => {
+                    config.insert(key.split('.'), entry.value, Visibility::Hidden)
+                }
+                Some(Home::Key(key)) => config.insert(key.split('.'), entry.value, Visibility::Shown),
                 Some(Home::SingleKey(key)) => match entry.value.as_array().map(Vec::as_slice) {
-                    Some([only]) => config.insert(key.split('.'), only.clone(), false),
-                    _ => report
-                        .error(&entry, format!("etcd {version} takes one name; give one, or use etcd 3.5.15 or later")),
+                    Some([only]) => config.insert(key.split('.'), only.clone(), Visibility::Shown),
+                    _ => report.error(
+                        entry.subject(),
+                        format!("etcd {version} takes one name; give one, or use etcd 3.5.15 or later"),
+                    ),
                 },
                 // `feature-gates` itself wins over an older spelling.
-                Some(Home::Gate(gate)) => drop(gates.entry(gate.to_owned()).or_insert(entry.value == true)),
+                Some(Home::Gate(gate)) => {
+                    gates.entry(gate.to_owned()).or_insert(entry.value == true);
+                }
                 Some(Home::Flag) => config.flags.push(format!("--{}={}ns", entry.opt.name, entry.value)),
                 None => report.warn(&entry.origin, format!("etcd {version} has no such option, ignored")),
             }
         }
         if !gates.is_empty() {
-            config.insert(["feature-gates"], value::join_gates(gates).into(), false);
+            config.insert(["feature-gates"], value::join_gates(gates).into(), Visibility::Shown);
         }
         if options.text("logger") == Some("capnslog") && version.minor > 4 {
             report.error(options.subject("logger"), format!("etcd {version} has only zap; unset it"));
@@ -58,17 +73,22 @@ impl EtcdConfig {
         config
     }
 
-    fn insert<'a>(&mut self, path: impl IntoIterator<Item = &'a str>, value: Value, secret: bool) {
-        let (mut full, mut shown) = (&mut self.tree, &mut self.tree_without_secrets);
+    fn insert<'a>(&mut self, path: impl IntoIterator<Item = &'a str>, value: Value, visibility: Visibility) {
+        let mut full = &mut self.tree;
+        let mut shown = &mut self.tree_without_secrets;
         for key in path {
             for node in [&mut *full, &mut *shown] {
                 if !node.is_object() {
                     *node = Value::Object(Map::new());
                 }
             }
-            (full, shown) = (&mut full[key], &mut shown[key]);
+            full = &mut full[key];
+            shown = &mut shown[key];
         }
-        *shown = if secret { HIDDEN.into() } else { value.clone() };
+        *shown = match visibility {
+            Visibility::Shown => value.clone(),
+            Visibility::Hidden => HIDDEN.into(),
+        };
         *full = value;
     }
 

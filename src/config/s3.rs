@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use super::init::Password;
+use super::report::Report;
 use super::typed::Typed;
-use super::value;
+use super::{value, variables};
 
 #[derive(Clone, Debug)]
 pub struct S3 {
@@ -33,24 +34,25 @@ pub enum Credentials {
         full_uri: Option<String>,
         token_file: Option<String>,
     },
-    /// Only by name, so that a forgotten key is an error and not a call to a metadata address.
+    /// The user must name this, so that a forgotten key is an error and not a call to a metadata address.
     Instance,
 }
 
 impl S3 {
     /// The error is for whoever first needs S3: until then these variables may be someone else's.
     pub(super) fn read(typed: &mut Typed) -> Result<Self, Vec<String>> {
-        let mut report = super::Report::default();
+        let mut report = Report::default();
         let typed = &mut Typed { vars: typed.vars, report: &mut report };
-        let endpoint =
-            typed.get("AWS_ENDPOINT_URL_S3", value::server).or_else(|| typed.get("AWS_ENDPOINT_URL", value::server));
+        let endpoint = typed
+            .get(variables::AWS_ENDPOINT_URL_S3, value::server)
+            .or_else(|| typed.get(variables::AWS_ENDPOINT_URL, value::server));
         let readable = |path: &str| match std::fs::File::open(path) {
             Ok(_) => Ok(PathBuf::from(path)),
             Err(error) => Err(format!("cannot read the file: {error}; mount it readable for this user")),
         };
-        let ca_file = typed.get("AWS_CA_BUNDLE", readable);
-        let path_style = typed.get("ETCD_INIT_S3_PATH_STYLE", value::boolean).unwrap_or(endpoint.is_some());
-        let region = typed.text("AWS_REGION").or(typed.text("AWS_DEFAULT_REGION"));
+        let ca_file = typed.get(variables::AWS_CA_BUNDLE, readable);
+        let path_style = typed.get(variables::ETCD_INIT_S3_PATH_STYLE, value::boolean).unwrap_or(endpoint.is_some());
+        let region = typed.text(variables::AWS_REGION).or(typed.text(variables::AWS_DEFAULT_REGION));
         match credentials(typed) {
             Some(credentials) if report.errors.is_empty() => {
                 Ok(Self { endpoint, region, path_style, ca_file, credentials })
@@ -62,32 +64,49 @@ impl S3 {
 
 fn credentials(typed: &mut Typed) -> Option<Credentials> {
     const KINDS: [&str; 4] = ["keys", "web-identity", "container", "instance"];
-    let keys = typed.text("AWS_ACCESS_KEY_ID").zip(typed.text("AWS_SECRET_ACCESS_KEY")).map(|(id, secret)| {
-        Credentials::Keys { id, secret: Password(secret), token: typed.text("AWS_SESSION_TOKEN").map(Password) }
-    });
-    let endpoint = typed.get("AWS_ENDPOINT_URL_STS", value::server);
-    let web = typed.text("AWS_ROLE_ARN").zip(typed.text("AWS_WEB_IDENTITY_TOKEN_FILE")).map(|(role, token_file)| {
-        Credentials::WebIdentity { role, token_file, session: typed.text("AWS_ROLE_SESSION_NAME"), endpoint }
-    });
-    let [relative_uri, full_uri, token_file] =
-        ["CREDENTIALS_RELATIVE_URI", "CREDENTIALS_FULL_URI", "AUTHORIZATION_TOKEN_FILE"]
-            .map(|name| typed.text(&format!("AWS_CONTAINER_{name}")));
-    let container = (relative_uri.is_some() || (full_uri.is_some() && token_file.is_some()))
-        .then_some(Credentials::Container { relative_uri, full_uri, token_file });
-
-    let found = match typed.get("ETCD_INIT_S3_CREDENTIALS", |text| value::choice(text, &KINDS)) {
+    let keys = keys(typed);
+    let web = web_identity(typed);
+    let container = container(typed);
+    let chosen = match typed.get(variables::ETCD_INIT_S3_CREDENTIALS, |text| value::choice(text, &KINDS)) {
         Some("keys") => keys,
         Some("web-identity") => web,
         Some("container") => container,
         Some(_) => Some(Credentials::Instance),
         None => keys.or(web).or(container),
     };
-    if found.is_none() {
+    if chosen.is_none() {
         typed.report.error(
-            "ETCD_INIT_S3_CREDENTIALS",
+            variables::ETCD_INIT_S3_CREDENTIALS,
             "S3 needs credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_ROLE_ARN and \
              AWS_WEB_IDENTITY_TOKEN_FILE, or set this to instance for the machine's own role",
         );
     }
-    found
+    chosen
+}
+
+fn keys(typed: &Typed) -> Option<Credentials> {
+    Some(Credentials::Keys {
+        id: typed.text(variables::AWS_ACCESS_KEY_ID)?,
+        secret: Password(typed.text(variables::AWS_SECRET_ACCESS_KEY)?),
+        token: typed.text(variables::AWS_SESSION_TOKEN).map(Password),
+    })
+}
+
+fn web_identity(typed: &mut Typed) -> Option<Credentials> {
+    // This comes first, so that a wrong address is reported even without a role.
+    let endpoint = typed.get(variables::AWS_ENDPOINT_URL_STS, value::server);
+    Some(Credentials::WebIdentity {
+        role: typed.text(variables::AWS_ROLE_ARN)?,
+        token_file: typed.text(variables::AWS_WEB_IDENTITY_TOKEN_FILE)?,
+        session: typed.text(variables::AWS_ROLE_SESSION_NAME),
+        endpoint,
+    })
+}
+
+fn container(typed: &Typed) -> Option<Credentials> {
+    let relative_uri = typed.text(variables::AWS_CONTAINER_CREDENTIALS_RELATIVE_URI);
+    let full_uri = typed.text(variables::AWS_CONTAINER_CREDENTIALS_FULL_URI);
+    let token_file = typed.text(variables::AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE);
+    let is_complete = relative_uri.is_some() || (full_uri.is_some() && token_file.is_some());
+    is_complete.then_some(Credentials::Container { relative_uri, full_uri, token_file })
 }

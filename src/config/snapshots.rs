@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::location::Location;
+use super::report::Subject;
 use super::typed::Typed;
-use super::value;
+use super::{value, variables};
 use crate::protocol::retention::Retention;
 
 #[derive(Clone, Debug)]
@@ -34,41 +35,55 @@ impl fmt::Debug for Keys {
 
 impl Snapshots {
     pub(super) fn read(typed: &mut Typed) -> Self {
-        let mut directory =
-            |name, default: &str| typed.get(name, Location::parse).unwrap_or(Location::Path(default.into()));
-        let (store, seeds) =
-            (directory("ETCD_SNAPSHOTS_DIR", "/snapshots"), directory("ETCD_INIT_SNAPSHOTS_DIR", "/init-snapshot"));
-        let startup = match (typed.switch("ETCD_START_FROM_SNAPSHOT"), typed.text("ETCD_INIT_SNAPSHOT_FILENAME")) {
-            (true, None) => {
-                let fix = "names no file; set ETCD_INIT_SNAPSHOT_FILENAME, or turn it off";
-                typed.report.error("ETCD_START_FROM_SNAPSHOT=\"yes\"", fix);
-                None
-            }
-            (is_on, file) => file.filter(|_| is_on).map(|file| seeds.join(&file)),
-        };
-        let mut count = |name, default| typed.get(name, value::count).unwrap_or(default);
-        let retention = Retention {
-            older: count("ETCD_SNAPSHOT_HISTORY_LIMIT", 1),
-            hourly: count("ETCD_INIT_SNAPSHOT_KEEP_HOURLY", 0),
-            daily: count("ETCD_INIT_SNAPSHOT_KEEP_DAILY", 0),
-            weekly: count("ETCD_INIT_SNAPSHOT_KEEP_WEEKLY", 0),
-        };
-        let compression = typed.get("ETCD_INIT_SNAPSHOT_COMPRESSION", |text| value::choice(text, &["none", "zstd"]));
-        let mut keys = typed.secret("ETCD_INIT_SNAPSHOT_IDENTITY", identities).unwrap_or_default();
-        // A private key in the wrong variable must not be echoed.
-        keys.recipients.extend(typed.secret("ETCD_INIT_SNAPSHOT_RECIPIENTS", recipients).into_iter().flatten());
-        if !keys.recipients.is_empty()
-            && age::Encryptor::with_recipients(keys.recipients.iter().map(|one| &**one as _)).is_err()
-        {
-            let fix = "post-quantum and classic keys cannot be mixed, the identity included; use one kind";
-            typed.report.error("ETCD_INIT_SNAPSHOT_RECIPIENTS", fix);
-        }
-        let interval = typed.get("ETCD_INIT_SNAPSHOT_INTERVAL", value::interval).flatten();
+        let store =
+            typed.get(variables::ETCD_SNAPSHOTS_DIR, Location::parse).unwrap_or(Location::Path("/snapshots".into()));
+        let startup = startup_snapshot(typed);
+        let retention = retention(typed);
+        let compression =
+            typed.get(variables::ETCD_INIT_SNAPSHOT_COMPRESSION, |text| value::choice(text, &["none", "zstd"]));
+        let keys = keys(typed);
+        let interval = typed.get(variables::ETCD_INIT_SNAPSHOT_INTERVAL, value::interval).flatten();
         Self { store, startup, interval, retention, compress: compression == Some("zstd"), keys }
     }
 }
 
-/// As in the files of `age-keygen`, where `#` starts a comment.
+fn startup_snapshot(typed: &mut Typed) -> Option<Location> {
+    let directory = typed
+        .get(variables::ETCD_INIT_SNAPSHOTS_DIR, Location::parse)
+        .unwrap_or(Location::Path("/init-snapshot".into()));
+    if !typed.switch(variables::ETCD_START_FROM_SNAPSHOT) {
+        return None;
+    }
+    let Some(file) = typed.text(variables::ETCD_INIT_SNAPSHOT_FILENAME) else {
+        let fix = "names no file; set ETCD_INIT_SNAPSHOT_FILENAME, or turn it off";
+        typed.report.error(Subject::with_text(variables::ETCD_START_FROM_SNAPSHOT, "yes"), fix);
+        return None;
+    };
+    Some(directory.join(&file))
+}
+
+fn retention(typed: &mut Typed) -> Retention {
+    Retention {
+        older: typed.get(variables::ETCD_SNAPSHOT_HISTORY_LIMIT, value::count).unwrap_or(1),
+        hourly: typed.get(variables::ETCD_INIT_SNAPSHOT_KEEP_HOURLY, value::count).unwrap_or(0),
+        daily: typed.get(variables::ETCD_INIT_SNAPSHOT_KEEP_DAILY, value::count).unwrap_or(0),
+        weekly: typed.get(variables::ETCD_INIT_SNAPSHOT_KEEP_WEEKLY, value::count).unwrap_or(0),
+    }
+}
+
+fn keys(typed: &mut Typed) -> Keys {
+    let mut keys = typed.get(variables::ETCD_INIT_SNAPSHOT_IDENTITY, identities).unwrap_or_default();
+    keys.recipients.extend(typed.get(variables::ETCD_INIT_SNAPSHOT_RECIPIENTS, recipients).unwrap_or_default());
+    if !keys.recipients.is_empty()
+        && age::Encryptor::with_recipients(keys.recipients.iter().map(|one| &**one as _)).is_err()
+    {
+        let fix = "post-quantum and classic keys cannot be mixed, the identity included; use one kind";
+        typed.report.error(variables::ETCD_INIT_SNAPSHOT_RECIPIENTS, fix);
+    }
+    keys
+}
+
+/// `#` starts a comment, as in the files of `age-keygen`.
 fn keys_in(text: &str) -> impl Iterator<Item = &str> {
     text.lines().flat_map(|line| value::words(line.split('#').next().unwrap_or_default()))
 }
@@ -89,9 +104,10 @@ fn identities(text: &str) -> Result<Keys, String> {
         }
     }
     keys.recipients.truncate(1);
-    match keys.identities.is_empty() {
-        true => Err("not an age identity; give what `age-keygen` writes, with its AGE-SECRET-KEY- line".to_owned()),
-        false => Ok(keys),
+    if keys.identities.is_empty() {
+        Err("not an age identity; give what `age-keygen` writes, with its AGE-SECRET-KEY- line".to_owned())
+    } else {
+        Ok(keys)
     }
 }
 

@@ -97,9 +97,10 @@ impl Opt {
             (.., Some(stable)) if version.minor < stable => format!("{EXPERIMENTAL}{}", self.name),
             _ => self.name.to_owned(),
         };
-        match self.kind == List && self.former_key.is_some() && version < NAME_LISTS_FROM {
-            true => Some(Home::SingleKey(key)),
-            false => Some(Home::Key(key)),
+        if self.kind == List && self.former_key.is_some() && version < NAME_LISTS_FROM {
+            Some(Home::SingleKey(key))
+        } else {
+            Some(Home::Key(key))
         }
     }
 

@@ -145,7 +145,8 @@ fn an_empty_file_and_our_own_output_set_nothing() {
 
 #[test]
 fn a_device_or_a_link_is_the_users_though_it_reads_as_empty() {
-    let (file, directory) = (file_with(""), tempfile::tempdir().unwrap());
+    let file = file_with("");
+    let directory = tempfile::tempdir().unwrap();
     let link = directory.path().join("etcd.yaml");
     std::os::unix::fs::symlink(file.path(), &link).unwrap();
     assert_eq!([file.path(), &link, Path::new("/dev/null")].map(belongs_to_user), [false, true, true]);
@@ -225,7 +226,7 @@ fn only_our_variables_must_be_utf8() {
 #[test]
 fn the_manual_lists_every_variable_of_the_init() {
     let manual = include_str!("../../docs/settings.md");
-    let missing: Vec<_> = init::VARIABLES.iter().filter(|name| !manual.contains(&format!("| `{name}` |"))).collect();
+    let missing: Vec<_> = variables::ALL.iter().filter(|name| !manual.contains(&format!("| `{name}` |"))).collect();
     assert!(missing.is_empty(), "{missing:?}");
 }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::typed::Typed;
-use super::value;
+use super::{value, variables};
 use crate::protocol::url::Url;
 
 #[derive(Clone, Debug)]
@@ -33,17 +33,21 @@ pub enum Objects {
 impl Upkeep {
     pub(super) fn read(typed: &mut Typed) -> Self {
         let interval = |text: &str| value::interval(text)?.ok_or("give a second or more".to_owned());
-        let (conditions_on, api_server) = (typed.get("ETCD_INIT_CONDITIONS", objects).flatten(), api_server(typed));
-        if conditions_on.is_some() && api_server.is_none() && !typed.report.blames("ETCD_INIT_KUBE_URL") {
-            typed.report.error("ETCD_INIT_CONDITIONS", "needs the API server; outside a pod, set ETCD_INIT_KUBE_URL");
+        let conditions_on = typed.get(variables::ETCD_INIT_CONDITIONS, objects).flatten();
+        let api_server = api_server(typed);
+        let is_explained = typed.report.blames(variables::ETCD_INIT_KUBE_URL.name());
+        if conditions_on.is_some() && api_server.is_none() && !is_explained {
+            let problem = "needs the API server; outside a pod, set ETCD_INIT_KUBE_URL";
+            typed.report.error(variables::ETCD_INIT_CONDITIONS, problem);
         }
         Self {
             conditions_on,
             api_server,
-            http: typed.get("ETCD_INIT_HTTP_ADDRESS", address),
-            condition_interval: typed.get("ETCD_INIT_CONDITION_INTERVAL", interval).unwrap_or(Duration::from_secs(30)),
-
-            defrag_threshold: typed.get("ETCD_INIT_DEFRAG_THRESHOLD", percent).flatten(),
+            http: typed.get(variables::ETCD_INIT_HTTP_ADDRESS, address),
+            condition_interval: typed
+                .get(variables::ETCD_INIT_CONDITION_INTERVAL, interval)
+                .unwrap_or(Duration::from_secs(30)),
+            defrag_threshold: typed.get(variables::ETCD_INIT_DEFRAG_THRESHOLD, percent).flatten(),
         }
     }
 }
@@ -58,17 +62,16 @@ fn objects(text: &str) -> Result<Option<Objects>, String> {
 }
 
 fn api_server(typed: &mut Typed) -> Option<ApiServer> {
-    let in_pod = typed.text("KUBERNETES_SERVICE_HOST").map(|host| {
-        let port = typed.text("KUBERNETES_SERVICE_PORT").unwrap_or("443".to_owned());
+    let in_pod = typed.text(variables::KUBERNETES_SERVICE_HOST).map(|host| {
+        let port = typed.text(variables::KUBERNETES_SERVICE_PORT).unwrap_or("443".to_owned());
         if host.contains(':') { format!("https://[{host}]:{port}") } else { format!("https://{host}:{port}") }
     });
     let https = |text: &str| {
         value::server(text).ok().filter(|url| url.starts_with("https:")).ok_or("give an https URL".to_owned())
     };
-    let url = typed.get("ETCD_INIT_KUBE_URL", https).or(in_pod);
-
+    let url = typed.get(variables::ETCD_INIT_KUBE_URL, https).or(in_pod);
     let credentials = typed
-        .text("ETCD_INIT_KUBE_CREDENTIALS_DIR")
+        .text(variables::ETCD_INIT_KUBE_CREDENTIALS_DIR)
         .unwrap_or("/var/run/secrets/kubernetes.io/serviceaccount".to_owned());
     Some(ApiServer { url: url?, credentials: credentials.into() })
 }

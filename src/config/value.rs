@@ -78,8 +78,8 @@ pub fn count(text: &str) -> Result<u64, String> {
 }
 
 pub fn choice(text: &str, choices: &[&'static str]) -> Result<&'static str, String> {
-    let found = choices.iter().find(|choice| choice.eq_ignore_ascii_case(text));
-    found.copied().ok_or_else(|| format!("use one of {}", choices.join(", ")))
+    let chosen = choices.iter().find(|choice| choice.eq_ignore_ascii_case(text));
+    chosen.copied().ok_or_else(|| format!("use one of {}", choices.join(", ")))
 }
 
 /// Go's syntax, which is what etcd's flags take: `300ms`, `1.5h`, `1h30m`.
@@ -89,7 +89,8 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         return Ok(Duration::ZERO);
     }
     let in_number = |character: char| character.is_ascii_digit() || character == '.';
-    let (mut rest, mut nanos) = (text, 0.0);
+    let mut rest = text;
+    let mut nanos = 0.0;
     loop {
         let (number, tail) = rest.split_at(rest.find(|c| !in_number(c)).ok_or_else(bad)?);
         let (unit, tail) = tail.split_at(tail.find(in_number).unwrap_or(tail.len()));
@@ -105,9 +106,10 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         nanos += number.parse::<f64>().map_err(|_| bad())? * unit;
         rest = tail;
         if rest.is_empty() {
-            return match nanos < i64::MAX as f64 {
-                true => Ok(Duration::from_nanos(nanos.round() as u64)),
-                false => Err("too long; use less than 290 years".into()),
+            return if nanos < i64::MAX as f64 {
+                Ok(Duration::from_nanos(nanos.round() as u64))
+            } else {
+                Err("too long; use less than 290 years".into())
             };
         }
     }
@@ -157,10 +159,7 @@ pub fn urls(text: &str) -> Result<Vec<Url>, String> {
             urls.push(url);
         }
     }
-    match urls.is_empty() {
-        true => Err("holds no URL; write it like http://host:2379".into()),
-        false => Ok(urls),
-    }
+    if urls.is_empty() { Err("holds no URL; write it like http://host:2379".into()) } else { Ok(urls) }
 }
 
 fn listen_urls(text: &str) -> Result<Vec<Url>, String> {

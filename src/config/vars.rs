@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
-use super::report::{self, Report};
-use super::{init, table};
+use super::report::{self, Report, Subject};
+use super::table;
+use super::variables::{self, Cleaning, Handling, Variable};
 use crate::util::small_file::read_text;
 
 /// Set by Bitnami's image for its own scripts.
@@ -31,6 +32,19 @@ pub struct Var {
     pub origin: String,
 }
 
+/// A variable that sets one of etcd's options.
+pub struct OptionVar<'a> {
+    pub name: &'a str,
+    pub opt: &'static table::Opt,
+    pub var: &'a Var,
+}
+
+/// `NAME_FILE=path`, which gives `NAME` the text of that file.
+struct FileVar {
+    name: String,
+    path: String,
+}
+
 #[derive(Default)]
 pub struct Vars(BTreeMap<String, Var>);
 
@@ -45,7 +59,7 @@ impl Vars {
                 continue;
             }
             let Some(value) = value.to_str() else {
-                report.error(&name, "the value is not UTF-8; set it again as UTF-8 text");
+                report.error(Subject::new(&name), "the value is not UTF-8; set it again as UTF-8 text");
                 continue;
             };
             if value.trim().is_empty() {
@@ -54,26 +68,16 @@ impl Vars {
             match name.strip_suffix("_FILE") {
                 _ if is_known(&name) => vars.insert(&name, &name, value, report),
                 _ if IGNORED.contains(&&*name) => ignored.push(name.into_owned()),
-                Some(base) if is_known(base) => files.push((base.to_owned(), unquote(&name, value, report))),
+                Some(base) if is_known(base) => {
+                    files.push(FileVar { name: base.to_owned(), path: unquote(&name, value, report) })
+                }
                 _ if name == PASSED_TO_ETCD || is_service_link(&name, value) => {}
                 _ => report.warn(&name, format!("unknown variable, ignored{}", suggestion(&name))),
             }
         }
-        for (base, path) in files {
-            let origin = format!("{base}_FILE");
-            match read_text(Path::new(&path)) {
-                Ok(text) if text.trim().is_empty() && is_secret(&base) => {
-                    report.error(
-                        format!("{origin}={path:?}"),
-                        "the file is empty; put the value in it, or unset the variable",
-                    );
-                }
-                Ok(text) => vars.insert(&base, &origin, text.trim_end_matches(['\r', '\n']), report),
-                Err(error) => report.error(
-                    format!("{origin}={path:?}"),
-                    format!("cannot read the file: {error}; mount it readable for this user, or unset the variable"),
-                ),
-            }
+        // Files come last, so that each wins over its plain variable.
+        for file in files {
+            vars.insert_from_file(file, report);
         }
         if !ignored.is_empty() {
             report.warn(ignored.join(", "), "accepted for compatibility, with no effect");
@@ -81,24 +85,46 @@ impl Vars {
         vars
     }
 
+    fn insert_from_file(&mut self, FileVar { name, path }: FileVar, report: &mut Report) {
+        let origin = format!("{name}_FILE");
+        let subject = Subject::with_text(&origin, &path);
+        match read_text(Path::new(&path)) {
+            Ok(text) if text.trim().is_empty() && handling(&name).is_secret => {
+                report.error(subject, "the file is empty; put the value in it, or unset the variable");
+            }
+            Ok(text) => self.insert(&name, &origin, text.trim_end_matches(['\r', '\n']), report),
+            Err(error) => report.error(
+                subject,
+                format!("cannot read the file: {error}; mount it readable for this user, or unset the variable"),
+            ),
+        }
+    }
+
     fn insert(&mut self, name: &str, origin: &str, value: &str, report: &mut Report) {
-        // Quotes and spaces can be part of a password, and quotes part of a token.
-        let text = match name {
-            _ if name.ends_with("_PASSWORD") => value.to_owned(),
-            _ if name.ends_with("_TOKEN") => value.trim().to_owned(),
-            _ => unquote(origin, value, report),
+        let text = match handling(name).cleaning {
+            Cleaning::Verbatim => value.to_owned(),
+            Cleaning::Trim => value.trim().to_owned(),
+            Cleaning::TrimAndUnquote => unquote(origin, value, report),
         };
         if !text.is_empty() {
             self.0.insert(name.to_owned(), Var { text, origin: origin.to_owned() });
         }
     }
 
-    pub fn get(&self, name: &str) -> Option<&Var> {
-        self.0.get(name)
+    pub fn get(&self, variable: Variable) -> Option<&Var> {
+        self.0.get(variable.name())
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Var)> {
-        self.0.iter().map(|(name, var)| (name.as_str(), var))
+    /// A later one wins: `ETCD_CFG_X` over `ETCD_X`, and a stable name over an experimental one.
+    pub fn options(&self) -> Vec<OptionVar<'_>> {
+        let mut options: Vec<_> =
+            self.0.iter().filter_map(|(name, var)| Some(OptionVar { name, opt: option(name)?, var })).collect();
+        options.sort_by_key(|option| (option.name.starts_with("ETCD_CFG_"), !option.name.contains("_EXPERIMENTAL_")));
+        options
+    }
+
+    pub fn has_cfg_variable(&self) -> bool {
+        self.0.keys().any(|name| name.starts_with("ETCD_CFG_"))
     }
 }
 
@@ -114,16 +140,22 @@ fn unquote(name: &str, value: &str, report: &mut Report) -> String {
     }
 }
 
-fn is_secret(name: &str) -> bool {
-    ["_PASSWORD", "_TOKEN", "_ACCESS_KEY", "_IDENTITY", "_RECIPIENTS"].iter().any(|kind| name.ends_with(kind))
+/// The init's variables have theirs in the table. One that sets an option of etcd's goes by the option's last word.
+fn handling(name: &str) -> Handling {
+    match Variable::named(name) {
+        Some(variable) => variable.handling(),
+        None if name.ends_with("_PASSWORD") => Handling::PASSWORD,
+        None if name.ends_with("_TOKEN") => Handling::TOKEN,
+        None => Handling::PLAIN,
+    }
 }
 
 fn is_known(name: &str) -> bool {
-    init::VARIABLES.contains(&name) || option(name).is_some()
+    Variable::named(name).is_some() || option(name).is_some()
 }
 
 /// The option that `ETCD_X` or `ETCD_CFG_X` sets.
-pub fn option(variable: &str) -> Option<&'static table::Opt> {
+fn option(variable: &str) -> Option<&'static table::Opt> {
     let flag = |suffix: &str| suffix.to_ascii_lowercase().replace('_', "-");
     let Some(key) = variable.strip_prefix("ETCD_CFG_").map(flag) else {
         return table::by_flag(&flag(variable.strip_prefix("ETCD_")?));
@@ -151,5 +183,5 @@ fn suggestion(unknown: &str) -> String {
     let prefix = if unknown.starts_with("ETCD_CFG_") { "cfg-" } else { "" };
     let options = table::OPTIONS.iter().flat_map(table::Opt::flags);
     let options = options.map(|flag| table::variable(&format!("{prefix}{flag}")));
-    report::suggestion(unknown, options.chain(init::VARIABLES.iter().map(|name| name.to_string())))
+    report::suggestion(unknown, options.chain(variables::ALL.iter().map(Variable::to_string)))
 }

@@ -7,7 +7,7 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 use nix::unistd::{Gid, Group, Uid, User, geteuid, setgid, setgroups, setuid};
 
-use crate::config::{InitSettings, Report};
+use crate::config::{InitSettings, Report, Subject, variables};
 
 const DEFAULT_USER: &str = "etcd";
 
@@ -29,14 +29,19 @@ impl Daemon {
             Err(_) => User::from_name(name).ok().flatten().map(|user| (user.uid, user.gid)),
         };
         if user.is_none() && init.daemon_user.is_some() {
-            report.error(format!("ETCD_DAEMON_USER={name:?}"), "no such user; create it, or give a numeric UID");
+            report.error(
+                Subject::with_text(variables::ETCD_DAEMON_USER, name),
+                "no such user; create it, or give a numeric UID",
+            );
         }
         let (uid, mut gid) = user.filter(|(uid, _)| !uid.is_root())?;
         if let Some(name) = &init.daemon_group {
             match name.parse().map(Gid::from_raw).ok().or_else(|| Some(Group::from_name(name).ok()??.gid)) {
                 Some(found) => gid = found,
-                None => report
-                    .error(format!("ETCD_DAEMON_GROUP={name:?}"), "no such group; create it, or give a numeric GID"),
+                None => report.error(
+                    Subject::with_text(variables::ETCD_DAEMON_GROUP, name),
+                    "no such group; create it, or give a numeric GID",
+                ),
             }
         }
         Some(Self { uid, gid })

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use tracing::{info, warn};
 
-use crate::config::{EtcdConfig, Report, checks};
+use crate::config::{EtcdConfig, Report, Subject, checks};
 use crate::context::Context;
 use crate::etcd::capabilities::{VersionFit, version_fit};
 use crate::net::tls;
@@ -58,7 +58,7 @@ async fn check_version_step(context: &Context, report: &mut Report) -> Result<()
         }
     };
     let problem = format!("the data is of etcd 3.{}, and the binary is {binary}; {way_out}", data.minor);
-    report.error(data_dir.path.display(), problem);
+    report.error(Subject::new(data_dir.path.display()), problem);
     Ok(())
 }
 

@@ -5,8 +5,7 @@ mod verify;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-
+use anyhow::{Context, Result};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
 use rustls::server::danger::ClientCertVerifier;
@@ -15,7 +14,7 @@ use rustls::{ClientConfig, ServerConfig};
 
 pub use self::expiry::expiries;
 use self::verify::{Authorities, ServerCheck};
-use crate::config::{Report, Settings, Side};
+use crate::config::{Report, SettingError, Settings, Side};
 use crate::util::crypto::provider;
 
 /// Whom a connection is meant to reach.
@@ -41,14 +40,17 @@ impl KeyPair {
     }
 
     fn load(&self, settings: &Settings) -> Result<CertifiedKey> {
-        let subject = settings.options.subject(&self.1);
-        let key = PrivateKeyDer::from_pem_slice(&read_pem(settings, &self.1)?);
-        let key = key.ok().with_context(|| format!("{subject}: holds no usable key; give an unencrypted PEM key"))?;
+        let Ok(key) = PrivateKeyDer::from_pem_slice(&read_pem(settings, &self.1)?) else {
+            return Err(bad_file(settings, &self.1, "holds no usable key; give an unencrypted PEM key"));
+        };
         match CertifiedKey::from_der(certificates(settings, &self.0)?, key, &provider()) {
-            Err(rustls::Error::InconsistentKeys(_)) => {
-                bail!("{subject}: does not go with {}; give that certificate's key", settings.options.origin(&self.0))
-            }
+Err(rustls::Error::InconsistentKeys(_)) => {
+let certificate = settings.options.origin(&self.0);
+let problem = format!("does not go with {certificate}; give that certificate's key");
+Err(bad_file(settings, &self.1, &problem))
+}
             loaded => loaded.with_context(|| {
+                let subject = settings.options.subject(&self.1);
                 format!("{subject}: etcd-init cannot use this pair, so it cannot form or mend a cluster over TLS; use an X.509 v3 certificate with an RSA (2048 bits or more), P-256, P-384 or Ed25519 key")
             }),
         }
@@ -57,16 +59,19 @@ impl KeyPair {
 
 fn read_pem(settings: &Settings, option: &str) -> Result<Vec<u8>> {
     let read = crate::util::small_file::read(settings.options.text(option).unwrap_or_default());
-    read.map_err(|error| {
-        anyhow!("{}: cannot read the file: {error}; give a PEM file", settings.options.subject(option))
-    })
+    read.map_err(|error| bad_file(settings, option, &format!("cannot read the file: {error}; give a PEM file")))
 }
 
 fn certificates(settings: &Settings, option: &str) -> Result<Vec<CertificateDer<'static>>> {
-    let found =
-        CertificateDer::pem_slice_iter(&read_pem(settings, option)?).collect::<Result<Vec<_>, _>>().unwrap_or_default();
-    ensure!(!found.is_empty(), "{}: holds no readable certificate; give a PEM file", settings.options.subject(option));
-    Ok(found)
+    match CertificateDer::pem_slice_iter(&read_pem(settings, option)?).collect::<Result<Vec<_>, _>>() {
+        Ok(certificates) if !certificates.is_empty() => Ok(certificates),
+        _ => Err(bad_file(settings, option, "holds no readable certificate; give a PEM file")),
+    }
+}
+
+/// The error records which option is at fault, so that `check` does not report one file twice.
+fn bad_file(settings: &Settings, option: &str, problem: &str) -> anyhow::Error {
+    SettingError { subject: settings.options.subject(option), problem: problem.to_owned() }.into()
 }
 
 fn authorities(settings: &Settings, side: Side) -> Result<Option<Authorities>> {
@@ -145,13 +150,19 @@ pub fn check(settings: &Settings, report: &mut Report) {
         let pairs = ["", "client-"].into_iter().filter_map(|prefix| KeyPair::of(settings, side, prefix));
         let errors = pairs.filter_map(|pair| pair.load(settings).err()).chain(authorities(settings, side).err());
         for error in errors {
-            let line = error.to_string();
-            if error.is::<rustls::Error>() {
-                // etcd may well take it, and a member with data must start.
-                report.warnings.push(line);
-            } else if !report.blames(line.split('=').next().unwrap_or_default()) {
-                report.errors.push(line);
-            }
+            add_to_report(error, report);
         }
+    }
+}
+
+fn add_to_report(error: anyhow::Error, report: &mut Report) {
+    let line = error.to_string();
+    match error.downcast::<SettingError>() {
+        Ok(error) => report.add_unless_blamed(error),
+        // etcd may well take what rustls refuses, and a member with data must start.
+        Err(error) if error.is::<rustls::Error>() => report.warnings.push(line),
+        // Both sides can fail in the same words.
+        Err(_) if report.errors.contains(&line) => {}
+        Err(_) => report.errors.push(line),
     }
 }
