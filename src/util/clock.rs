@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use chrono::{DateTime, SecondsFormat};
 
-/// In Unix seconds.
+/// The time in Unix seconds.
 pub fn now() -> i64 {
     seconds(SystemTime::now())
 }
@@ -17,7 +17,7 @@ pub fn rfc3339(time: i64) -> String {
     DateTime::from_timestamp(time, 0).unwrap_or_default().to_rfc3339_opts(SecondsFormat::Secs, true)
 }
 
-/// Such as `3 h old`.
+/// Says how long ago that was, such as `3 h old`.
 pub fn age(time: i64) -> String {
     match now().saturating_sub(time) {
         ..-60 => "dated in the future".to_owned(),

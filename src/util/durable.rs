@@ -19,30 +19,39 @@ pub fn write_with(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -
     rename(&partial, path)
 }
 
-/// Atomic, but not flushed: for files that the next start can make again.
+/// The write is atomic but not flushed, which is enough for files that the next start can make again.
 pub fn write_unsynced(path: &Path, bytes: &[u8]) -> io::Result<()> {
     // ext4 starts to write a file out when it is renamed over another, which would delay each start.
     if is_as_written(path, bytes) {
         return Ok(());
     }
     let (partial, _) = write_beside(path, |file| file.write_all(bytes))?;
-    fs::rename(&partial, path).inspect_err(|_| drop(fs::remove_file(&partial)))
+    remove_on_error(&partial, fs::rename(&partial, path))
 }
 
 fn is_as_written(path: &Path, bytes: &[u8]) -> bool {
     let is_alike = |file: fs::Metadata| {
         file.is_file()
-            && (file.len(), file.mode() & 0o777, file.uid()) == (bytes.len() as u64, OWNER_ONLY, geteuid().as_raw())
+            && file.len() == bytes.len() as u64
+            && file.mode() & 0o777 == OWNER_ONLY
+            && file.uid() == geteuid().as_raw()
     };
-    fs::symlink_metadata(path).is_ok_and(is_alike) && fs::read(path).is_ok_and(|found| found == bytes)
+    fs::symlink_metadata(path).is_ok_and(is_alike) && fs::read(path).is_ok_and(|stored| stored == bytes)
 }
 
 fn write_beside(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<(PathBuf, File)> {
     let partial = with_suffix(path, ".partial");
     remove(&partial)?;
     let mut file = File::options().write(true).create_new(true).mode(OWNER_ONLY).open(&partial)?;
-    fill(&mut file).inspect_err(|_| drop(fs::remove_file(&partial)))?;
+    remove_on_error(&partial, fill(&mut file))?;
     Ok((partial, file))
+}
+
+fn remove_on_error(partial: &Path, result: io::Result<()>) -> io::Result<()> {
+    if result.is_err() {
+        let _the_first_error_says_more = fs::remove_file(partial);
+    }
+    result
 }
 
 pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
