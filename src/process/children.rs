@@ -25,7 +25,11 @@ pub enum Status {
 }
 
 impl Status {
-    /// As a shell reports it.
+    fn from_wait_status(raw: i32) -> Self {
+        if libc::WIFEXITED(raw) { Self::Exited(libc::WEXITSTATUS(raw)) } else { Self::Killed(libc::WTERMSIG(raw)) }
+    }
+
+    /// The status as a shell reports it.
     pub fn code(self) -> i32 {
         match self {
             Self::Exited(code) => code,
@@ -102,12 +106,11 @@ impl Children {
                 return;
             }
             if let Some(waiter) = living.waiters.remove(&pid) {
-                waiter.send_replace(Some(match libc::WIFEXITED(raw) {
-                    true => Status::Exited(libc::WEXITSTATUS(raw)),
-                    false => Status::Killed(libc::WTERMSIG(raw)),
-                }));
+                waiter.send_replace(Some(Status::from_wait_status(raw)));
             }
-            living.main.take_if(|main| *main == pid);
+            if living.main == Some(pid) {
+                living.main = None;
+            }
         }
     }
 
@@ -124,7 +127,7 @@ fn send(pid: i32, signal: i32) {
     unsafe { libc::kill(pid, signal) };
 }
 
-/// Killed when dropped, so that no helper outlives the step that needed it.
+/// A child is killed when this is dropped, so that no helper outlives the step that needed it.
 pub struct Child {
     pid: i32,
     status: watch::Receiver<Option<Status>>,

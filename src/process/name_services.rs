@@ -30,7 +30,7 @@ fn configure(database: &CStr, services: &CStr) {
     unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
 }
 
-/// Otherwise the host's order stands, and so does its choice to leave DNS out.
+/// If they need none, the host's order stands, and so does its choice to leave DNS out.
 fn hosts_need_a_module(nsswitch: &str) -> bool {
     let lines = nsswitch.lines().filter_map(|line| line.split('#').next()?.trim_start().strip_prefix("hosts"));
     // Every second piece is an action, such as `[NOTFOUND=return]`.

@@ -24,43 +24,48 @@ impl Daemon {
             return None;
         }
         let name = init.daemon_user.as_deref().unwrap_or(DEFAULT_USER);
-        let user = match name.parse() {
-            Ok(uid) => Some((Uid::from_raw(uid), Gid::from_raw(uid))),
-            Err(_) => User::from_name(name).ok().flatten().map(|user| (user.uid, user.gid)),
-        };
+        let user = Self::of_user(name);
         if user.is_none() && init.daemon_user.is_some() {
-            report.error(
-                Subject::with_text(variables::ETCD_DAEMON_USER, name),
-                "no such user; create it, or give a numeric UID",
-            );
+            let subject = Subject::with_text(variables::ETCD_DAEMON_USER, name);
+            report.error(subject, "no such user; create it, or give a numeric UID");
         }
-        let (uid, mut gid) = user.filter(|(uid, _)| !uid.is_root())?;
+        let mut daemon = user.filter(|user| !user.uid.is_root())?;
         if let Some(name) = &init.daemon_group {
-            match name.parse().map(Gid::from_raw).ok().or_else(|| Some(Group::from_name(name).ok()??.gid)) {
-                Some(found) => gid = found,
-                None => report.error(
-                    Subject::with_text(variables::ETCD_DAEMON_GROUP, name),
-                    "no such group; create it, or give a numeric GID",
-                ),
+            match group_id(name) {
+                Some(gid) => daemon.gid = gid,
+                None => {
+                    let subject = Subject::with_text(variables::ETCD_DAEMON_GROUP, name);
+                    report.error(subject, "no such group; create it, or give a numeric GID");
+                }
             }
         }
-        Some(Self { uid, gid })
+        Some(daemon)
+    }
+
+    /// A numeric user need not be in `/etc/passwd`, so its group gets the same number.
+    fn of_user(name: &str) -> Option<Self> {
+        if let Ok(id) = name.parse() {
+            return Some(Self { uid: Uid::from_raw(id), gid: Gid::from_raw(id) });
+        }
+        let user = User::from_name(name).ok()??;
+        Some(Self { uid: user.uid, gid: user.gid })
     }
 
     /// Never follows a link, so a link on the volume cannot hand over a file elsewhere.
-    pub fn own_tree(self, path: &Path) -> io::Result<()> {
+    pub fn chown_tree(self, path: &Path) -> io::Result<()> {
         let metadata = fs::symlink_metadata(path)?;
         if metadata.is_dir() {
             for entry in fs::read_dir(path)? {
                 let entry = entry?;
                 if entry.file_name() != "lost+found" {
-                    self.own_tree(&entry.path())?;
+                    self.chown_tree(&entry.path())?;
                 }
             }
         }
-        match metadata.uid() == self.uid.as_raw() {
-            true => Ok(()),
-            false => lchown(path, Some(self.uid.as_raw()), Some(self.gid.as_raw())),
+        if metadata.uid() == self.uid.as_raw() {
+            Ok(())
+        } else {
+            lchown(path, Some(self.uid.as_raw()), Some(self.gid.as_raw()))
         }
     }
 
@@ -72,5 +77,12 @@ impl Daemon {
         setgroups(&groups).and_then(|()| setgid(self.gid)).and_then(|()| setuid(self.uid)).with_context(|| {
             format!("cannot become UID {}; start the container as that user, or set ETCD_DAEMON_USER=root", self.uid)
         })
+    }
+}
+
+fn group_id(name: &str) -> Option<Gid> {
+    match name.parse() {
+        Ok(id) => Some(Gid::from_raw(id)),
+        Err(_) => Some(Group::from_name(name).ok()??.gid),
     }
 }

@@ -8,10 +8,10 @@ use nix::unistd::{AccessFlags, access};
 
 pub fn on_path(name: &OsStr) -> Option<PathBuf> {
     // A link named `etcd` may lead back to the init.
-    let own = env::current_exe().ok();
+    let this_program = env::current_exe().ok();
     env::split_paths(&env::var_os("PATH")?)
         .map(|directory| directory.join(name))
-        .find(|path| is_runnable(path) && path.canonicalize().ok() != own)
+        .find(|path| is_runnable(path) && path.canonicalize().ok() != this_program)
 }
 
 pub fn is_runnable(path: &Path) -> bool {

@@ -26,24 +26,31 @@ impl Signals {
 
     /// Every signal goes to the main child.
     pub fn forward_all(self) -> Children {
-        self.serve(|_| false)
+        self.serve(None)
     }
 
     /// SIGTERM and SIGINT ask the init to stop. The others go to the main child.
     pub fn supervise(self) -> (Children, Stop) {
         let (sender, receiver) = watch::channel(false);
-        let children = self.serve(move |signal| STOPPING.contains(&signal) && sender.send(true).is_ok());
+        let children = self.serve(Some(sender));
         (children, Stop(receiver))
     }
 
-    fn serve(mut self, consume: impl Fn(i32) -> bool + Send + 'static) -> Children {
+    fn serve(mut self, stop: Option<watch::Sender<bool>>) -> Children {
         let children = Children::default();
         let handle = children.clone();
         tokio::spawn(async move {
             while let Some(signal) = self.0.next().await {
                 if signal == SIGCHLD {
                     children.reap();
-                } else if !consume(signal) {
+                    continue;
+                }
+                // Once nobody listens for a stop, the signal goes to the child like any other.
+                let is_taken = match &stop {
+                    Some(stop) if STOPPING.contains(&signal) => stop.send(true).is_ok(),
+                    _ => false,
+                };
+                if !is_taken {
                     children.forward(signal);
                 }
             }

@@ -72,7 +72,7 @@ pub fn prepare_volume_and_drop_root(context: &Context, daemon: Option<Daemon>) -
     to_hand_over.extend([volume.data_dir.path.clone(), volume.data_dir.wal_dir()]);
     for path in to_hand_over.iter().filter_map(|path| path.canonicalize().ok()) {
         // Some network volumes refuse root, yet serve the daemon user.
-        if let Err(error) = daemon.own_tree(&path) {
+        if let Err(error) = daemon.chown_tree(&path) {
             warn!("cannot give {} to UID {}: {error}", path.display(), daemon.uid);
         }
     }
