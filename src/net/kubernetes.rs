@@ -62,7 +62,7 @@ impl<'a> Kubernetes<'a> {
     }
 }
 
-/// Read each time, since the kubelet rotates them.
+/// The credentials are read each time, since the kubelet rotates them.
 fn read(server: &ApiServer, name: &str) -> Result<String> {
     let path = server.credentials.join(name);
     crate::util::small_file::read_text(&path)

@@ -14,7 +14,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpSocket, UnixListener};
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 use tokio_rustls::TlsAcceptor;
 
 use super::tls;
@@ -22,35 +22,41 @@ use super::transport::Stream;
 use crate::config::{Settings, Side};
 use crate::protocol::url::Url;
 
-const CONNECTION_LIFETIME: Duration = Duration::from_secs(5);
-/// The smallest that hyper allows.
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(5);
+/// This is the smallest that hyper allows.
 const MAX_REQUEST_BYTES: usize = 8 << 10;
 /// Past this the oldest connection is dropped, so that idle ones lock nobody out.
 const MAX_CONNECTIONS: usize = 64;
-const ACCEPT_ERROR_PAUSE: Duration = Duration::from_millis(50);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(50);
 
 pub trait Handler: AsyncFn(Request<Incoming>) -> Response<String> + Clone + 'static {}
 impl<H: AsyncFn(Request<Incoming>) -> Response<String> + Clone + 'static> Handler for H {}
 
-type Secure = Option<(Arc<Settings>, Side)>;
+/// A listener with this serves TLS as that side of etcd does.
+#[derive(Clone)]
+pub struct ServerTls {
+    settings: Arc<Settings>,
+    side: Side,
+}
 
 #[derive(Default)]
 pub struct Listeners(JoinSet<()>);
 
 impl Listeners {
-    /// On the URLs of etcd's `options`, with its TLS settings.
+    /// Listens on the URLs of etcd's `options`, with its TLS settings.
     pub fn open(settings: &Arc<Settings>, side: Side, options: &[&str], handler: impl Handler) -> Result<Self> {
         let mut listeners = Self::default();
         for option in options {
             for url in settings.options.urls(option).iter().filter(|url| !url.is_socket()) {
-                let added = listeners.add(url, url.is_tls().then(|| (settings.clone(), side)), handler.clone());
+                let secure = url.is_tls().then(|| ServerTls { settings: settings.clone(), side });
+                let added = listeners.add(url, secure, handler.clone());
                 added.with_context(|| format!("{}: cannot listen on {url}", settings.options.origin(option)))?;
             }
         }
         Ok(listeners)
     }
 
-    pub fn add(&mut self, url: &Url, secure: Secure, handler: impl Handler) -> io::Result<()> {
+    pub fn add(&mut self, url: &Url, secure: Option<ServerTls>, handler: impl Handler) -> io::Result<()> {
         let listener = bind(url)?;
         let next = async move || {
             let (stream, _) = listener.accept().await?;
@@ -90,19 +96,22 @@ fn bind(url: &Url) -> std::io::Result<TcpListener> {
     }
 }
 
-async fn accept(next: impl AsyncFn() -> io::Result<Stream>, secure: Secure, handler: impl Handler) {
-    let (mut connections, mut oldest_first) = (JoinSet::new(), VecDeque::<tokio::task::AbortHandle>::new());
+async fn accept(next: impl AsyncFn() -> io::Result<Stream>, secure: Option<ServerTls>, handler: impl Handler) {
+    let mut connections = JoinSet::new();
+    let mut oldest_first = VecDeque::<AbortHandle>::new();
     loop {
         let Ok(stream) = next().await else {
-            tokio::time::sleep(ACCEPT_ERROR_PAUSE).await;
+            tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
             continue;
         };
         while connections.try_join_next().is_some() {}
         oldest_first.retain(|connection| !connection.is_finished());
-        if oldest_first.len() >= MAX_CONNECTIONS {
-            oldest_first.pop_front().inspect(|oldest| oldest.abort());
+        if oldest_first.len() >= MAX_CONNECTIONS
+            && let Some(oldest) = oldest_first.pop_front()
+        {
+            oldest.abort();
         }
-        let serving = tokio::time::timeout(CONNECTION_LIFETIME, serve(stream, secure.clone(), handler.clone()));
+        let serving = tokio::time::timeout(CONNECTION_TIMEOUT, serve(stream, secure.clone(), handler.clone()));
         oldest_first.push_back(connections.spawn_local(async {
             if let Ok(Err(error)) = serving.await {
                 tracing::debug!("A request to the init failed: {error:#}");
@@ -111,12 +120,12 @@ async fn accept(next: impl AsyncFn() -> io::Result<Stream>, secure: Secure, hand
     }
 }
 
-async fn serve(mut stream: Stream, secure: Secure, handler: impl Handler) -> Result<()> {
-    if let Some((settings, side)) = secure {
+async fn serve(mut stream: Stream, secure: Option<ServerTls>, handler: impl Handler) -> Result<()> {
+    if let Some(ServerTls { settings, side }) = secure {
         stream = Box::new(TlsAcceptor::from(Arc::new(tls::server(&settings, side)?)).accept(stream).await?);
     }
     let service = service_fn(|request| async { Ok::<_, Infallible>(handler(request).await) });
-    // One request each, so that the lifetime never cuts a later one short.
+    // A connection serves one request, so that its timeout never cuts a later one short.
     let mut server = http1::Builder::new();
     Ok(server.keep_alive(false).max_buf_size(MAX_REQUEST_BYTES).serve_connection(TokioIo::new(stream), service).await?)
 }

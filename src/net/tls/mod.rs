@@ -26,31 +26,40 @@ pub enum Target {
 }
 
 /// The options that name a certificate and its key.
-pub struct KeyPair(String, String);
+pub struct KeyPair {
+    certificate: String,
+    key: String,
+}
 
 impl KeyPair {
     fn of(settings: &Settings, side: Side, prefix: &str) -> Option<Self> {
         let [certificate, key] = ["cert-file", "key-file"].map(|name| side.option(&format!("{prefix}{name}")));
         (settings.options.get(&certificate).is_some() && settings.options.get(&key).is_some())
-            .then_some(Self(certificate, key))
+            .then_some(Self { certificate, key })
     }
 
     pub fn paths<'a>(&self, settings: &'a Settings) -> [&'a str; 2] {
-        [&self.0, &self.1].map(|option| settings.options.text(option).unwrap_or_default())
+        [&self.certificate, &self.key].map(|option| settings.options.text(option).unwrap_or_default())
+    }
+
+    fn is_taken_by(&self, authorities: &Authorities, settings: &Settings) -> bool {
+        let chain = certificates(settings, &self.certificate).unwrap_or_default();
+        let Some((leaf, intermediates)) = chain.split_first() else { return false };
+        authorities.verify_client_cert(leaf, intermediates, UnixTime::now()).is_ok()
     }
 
     fn load(&self, settings: &Settings) -> Result<CertifiedKey> {
-        let Ok(key) = PrivateKeyDer::from_pem_slice(&read_pem(settings, &self.1)?) else {
-            return Err(bad_file(settings, &self.1, "holds no usable key; give an unencrypted PEM key"));
+        let Ok(key) = PrivateKeyDer::from_pem_slice(&read_pem(settings, &self.key)?) else {
+            return Err(bad_file(settings, &self.key, "holds no usable key; give an unencrypted PEM key"));
         };
-        match CertifiedKey::from_der(certificates(settings, &self.0)?, key, &provider()) {
-Err(rustls::Error::InconsistentKeys(_)) => {
-let certificate = settings.options.origin(&self.0);
-let problem = format!("does not go with {certificate}; give that certificate's key");
-Err(bad_file(settings, &self.1, &problem))
-}
+        match CertifiedKey::from_der(certificates(settings, &self.certificate)?, key, &provider()) {
+            Err(rustls::Error::InconsistentKeys(_)) => {
+                let certificate = settings.options.origin(&self.certificate);
+                let problem = format!("does not go with {certificate}; give that certificate's key");
+                Err(bad_file(settings, &self.key, &problem))
+            }
             loaded => loaded.with_context(|| {
-                let subject = settings.options.subject(&self.1);
+                let subject = settings.options.subject(&self.key);
                 format!("{subject}: etcd-init cannot use this pair, so it cannot form or mend a cluster over TLS; use an X.509 v3 certificate with an RSA (2048 bits or more), P-256, P-384 or Ed25519 key")
             }),
         }
@@ -85,12 +94,7 @@ pub fn client_identity(settings: &Settings, side: Side) -> Result<Option<KeyPair
     let sides = [(side, "client-"), (side, ""), (Side::Peer, "client-"), (Side::Peer, "")];
     let mut pairs = sides.into_iter().filter_map(|(side, prefix)| KeyPair::of(settings, side, prefix));
     match authorities(settings, side)? {
-        Some(authorities) if side == Side::Client => Ok(pairs.find(|pair| {
-            let chain = certificates(settings, &pair.0).unwrap_or_default();
-            chain
-                .split_first()
-                .is_some_and(|(leaf, rest)| authorities.verify_client_cert(leaf, rest, UnixTime::now()).is_ok())
-        })),
+        Some(authorities) if side == Side::Client => Ok(pairs.find(|pair| pair.is_taken_by(&authorities, settings))),
         _ => Ok(pairs.next()),
     }
 }
@@ -107,7 +111,7 @@ pub fn verifies(settings: &Settings, side: Side) -> bool {
 
 pub fn client(settings: &Settings, side: Side, target: Target) -> Result<ClientConfig> {
     let check = match (target, KeyPair::of(settings, side, "")) {
-        (Target::Own, Some(pair)) => ServerCheck::Exactly(certificates(settings, &pair.0)?.swap_remove(0)),
+        (Target::Own, Some(pair)) => ServerCheck::Exactly(certificates(settings, &pair.certificate)?.swap_remove(0)),
         (Target::Other, _) if verifies(settings, side) => match authorities(settings, side)? {
             Some(authorities) => ServerCheck::SignedBy(authorities),
             None => ServerCheck::SignedBy(Authorities::new(rustls_native_certs::load_native_certs().certs)?),
@@ -126,15 +130,7 @@ pub fn client(settings: &Settings, side: Side, target: Target) -> Result<ClientC
 pub fn server(settings: &Settings, side: Side) -> Result<ServerConfig> {
     let identity = match KeyPair::of(settings, side, "") {
         Some(pair) => pair.load(settings)?,
-        None => {
-            let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
-            let certificate = rcgen::CertificateParams::new(["localhost".to_owned()])?.self_signed(&key)?;
-            CertifiedKey::from_der(
-                vec![certificate.into()],
-                PrivateKeyDer::Pkcs8(key.serialize_der().into()),
-                &provider(),
-            )?
-        }
+        None => self_signed()?,
     };
     let config = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
     let config = match authorities(settings, side)?.filter(|_| side == Side::Peer && verifies(settings, side)) {
@@ -142,6 +138,14 @@ pub fn server(settings: &Settings, side: Side) -> Result<ServerConfig> {
         None => config.with_no_client_auth(),
     };
     Ok(config.with_cert_resolver(Arc::new(SingleCertAndKey::from(identity))))
+}
+
+/// Makes a certificate on the spot, as etcd does under auto-TLS.
+fn self_signed() -> Result<CertifiedKey> {
+    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+    let certificate = rcgen::CertificateParams::new(["localhost".to_owned()])?.self_signed(&key)?;
+    let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
+    Ok(CertifiedKey::from_der(vec![certificate.into()], key, &provider())?)
 }
 
 /// Reports files that hold no certificate, or a key that does not go with it.

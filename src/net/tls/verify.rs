@@ -24,9 +24,10 @@ macro_rules! signature_checks {
             certificate: &CertificateDer<'_>,
             signed: &DigitallySignedStruct,
         ) -> Result<HandshakeSignatureValid, Error> {
-            match $is_trusting(self) {
-                true => verify_tls12_signature(message, certificate, signed, &algorithms()),
-                false => Ok(HandshakeSignatureValid::assertion()),
+            if $is_trusting(self) {
+                verify_tls12_signature(message, certificate, signed, &algorithms())
+            } else {
+                Ok(HandshakeSignatureValid::assertion())
             }
         }
 
@@ -36,9 +37,10 @@ macro_rules! signature_checks {
             certificate: &CertificateDer<'_>,
             signed: &DigitallySignedStruct,
         ) -> Result<HandshakeSignatureValid, Error> {
-            match $is_trusting(self) {
-                true => verify_tls13_signature(message, certificate, signed, &algorithms()),
-                false => Ok(HandshakeSignatureValid::assertion()),
+            if $is_trusting(self) {
+                verify_tls13_signature(message, certificate, signed, &algorithms())
+            } else {
+                Ok(HandshakeSignatureValid::assertion())
             }
         }
 
@@ -125,7 +127,7 @@ impl ServerCertVerifier for ServerCheck {
                 }
                 verify_server_name(&parsed, name)?;
             }
-            Self::Exactly(own) if own != leaf => {
+            Self::Exactly(expected) if expected != leaf => {
                 return Err(Error::General("it does not show this member's certificate".into()));
             }
             Self::Exactly(_) | Self::Nothing => {}
