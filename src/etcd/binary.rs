@@ -42,7 +42,7 @@ impl Binary {
         format!("{} {}", path.display(), stamp.unwrap_or_default())
     }
 
-    /// Takes 15 ms or more.
+    /// This runs etcd, which takes 15 ms or more.
     pub async fn ask_version(&self, children: &Children) -> Result<Version> {
         let path = self.path.display();
         let ran = children.output(Self::command(&self.path).arg("--version")).await;
@@ -67,7 +67,9 @@ impl Binary {
                 command.env_remove(&name);
             }
         }
-        if let Some(limit) = cpu_limit().filter(|_| env::var_os("GOMAXPROCS").is_none_or(|set| set.is_empty())) {
+        if env::var_os("GOMAXPROCS").is_none_or(|set| set.is_empty())
+            && let Some(limit) = cpu_limit()
+        {
             command.env("GOMAXPROCS", limit.to_string());
         }
         command

@@ -18,7 +18,11 @@ const MAX_PAGE_BYTES: u64 = 64 << 20;
 const MAX_PAGES_LISTED: usize = 4096;
 const MAX_PAGES_PENDING: usize = 1 << 16;
 
-pub type Pair = (Vec<u8>, Vec<u8>);
+#[derive(Debug)]
+pub struct Pair {
+    pub key: Vec<u8>,
+    pub value: Vec<u8>,
+}
 
 pub struct Bolt {
     file: File,
@@ -51,7 +55,7 @@ impl Bolt {
         if self.file.metadata()?.len() < self.pages.saturating_mul(self.page_size) {
             return Err(damaged());
         }
-        for (name, _) in self.collect(self.page(self.root)?)? {
+        for Pair { key: name, .. } in self.collect(self.page(self.root)?)? {
             self.find_last(&String::from_utf8_lossy(&name), |_| None::<()>)?;
         }
         Ok(())
@@ -65,7 +69,7 @@ impl Bolt {
             match node {
                 Node::Leaf(pairs) => match pairs.into_iter().rev().find_map(&pick) {
                     None => {}
-                    found => return Ok(found),
+                    picked => return Ok(picked),
                 },
                 Node::Branch(_) if pending.len() > MAX_PAGES_PENDING => break,
                 Node::Branch(pages) => pending.extend(pages),
@@ -88,7 +92,7 @@ impl Bolt {
     }
 
     pub fn last_key(&self, bucket: &str) -> io::Result<Option<Vec<u8>>> {
-        self.find_last(bucket, |(key, _)| Some(key))
+        self.find_last(bucket, |pair| Some(pair.key))
     }
 
     fn bucket(&self, name: &str) -> io::Result<Option<Node>> {
@@ -101,10 +105,11 @@ impl Bolt {
     }
 
     fn collect(&self, mut node: Node) -> io::Result<Vec<Pair>> {
-        let (mut pairs, mut pending) = (Vec::new(), Vec::new());
+        let mut pairs = Vec::new();
+        let mut pending = Vec::new();
         for _ in 0..MAX_PAGES_LISTED {
             match node {
-                Node::Leaf(found) => pairs.extend(found),
+                Node::Leaf(leaf) => pairs.extend(leaf),
                 Node::Branch(pages) => pending.extend(pages.into_iter().rev()),
             }
             match pending.pop() {
@@ -143,9 +148,9 @@ impl Meta {
         let field = |at, width| number(&meta, at, width).ok();
         let fnv = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
         let sum = meta[..META_SUMMED].iter().fold(0xcbf2_9ce4_8422_2325, fnv);
-        let found =
+        let parsed =
             Self { page_size: field(8, 4)?, root: field(16, 8)?, pages: field(40, 8)?, transaction: field(48, 8)? };
-        (field(0, 4)? == MAGIC && found.page_size >= 512 && field(META_SUMMED, 8)? == sum).then_some(found)
+        (field(0, 4)? == MAGIC && parsed.page_size >= 512 && field(META_SUMMED, 8)? == sum).then_some(parsed)
     }
 }
 
@@ -156,24 +161,30 @@ pub fn has_magic(start: &[u8]) -> bool {
 
 fn parse_node(page: &[u8]) -> io::Result<Node> {
     let elements = (0..number(page, 10, 2)? as usize).map(|index| HEADER + index * ELEMENT);
-    // Pairs never overlap, so together they fit in the page.
-    let mut room = page.len();
-    let pair = |at: usize| {
-        let [offset, key, value] = [4, 8, 12].map(|field| number(page, at + field, 4).map(|number| number as usize));
-        let (start, key, value) = (at + offset?, key?, value?);
-        room = room.checked_sub(key + value).ok_or_else(damaged)?;
-        let (key, value) = page.get(start..start + key + value).ok_or_else(damaged)?.split_at(key);
-        Ok((key.to_vec(), value.to_vec()))
-    };
     match number(page, 8, 2)? {
         BRANCH => elements.map(|at| number(page, at + 8, 8)).collect::<Result<_, _>>().map(Node::Branch),
-        LEAF => elements.map(pair).collect::<Result<_, _>>().map(Node::Leaf),
+        LEAF => parse_pairs(page, elements).map(Node::Leaf),
         _ => Err(damaged()),
     }
 }
 
+fn parse_pairs(page: &[u8], elements: impl Iterator<Item = usize>) -> io::Result<Vec<Pair>> {
+    let mut pairs = Vec::new();
+    // Pairs never overlap, so together they fit in the page.
+    let mut bytes_left = page.len();
+    for at in elements {
+        let start = at + number(page, at + 4, 4)? as usize;
+        let key_length = number(page, at + 8, 4)? as usize;
+        let length = key_length + number(page, at + 12, 4)? as usize;
+        bytes_left = bytes_left.checked_sub(length).ok_or_else(damaged)?;
+        let (key, value) = page.get(start..start + length).ok_or_else(damaged)?.split_at(key_length);
+        pairs.push(Pair { key: key.to_vec(), value: value.to_vec() });
+    }
+    Ok(pairs)
+}
+
 fn find(pairs: Vec<Pair>, key: &str) -> Option<Vec<u8>> {
-    pairs.into_iter().find(|(found, _)| found == key.as_bytes()).map(|(_, value)| value)
+    pairs.into_iter().find(|pair| pair.key == key.as_bytes()).map(|pair| pair.value)
 }
 
 fn number(bytes: &[u8], at: usize, width: usize) -> io::Result<u64> {

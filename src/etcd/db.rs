@@ -35,7 +35,7 @@ impl Db {
         Bolt::new(file).map(Self)
     }
 
-    /// Reads all of it.
+    /// Reads every page that is in use.
     pub fn check(&self) -> io::Result<()> {
         self.0.check()
     }
@@ -45,28 +45,23 @@ impl Db {
         if !self.0.has_bucket("meta")? || !self.0.has_bucket("key")? {
             return Err(io::Error::new(ErrorKind::InvalidData, "it is a database of another program"));
         }
-        let lineage = self.0.find_last("key", |(_, stored)| {
-            // The key is the first field, so most values need no decoding.
-            stored.get(2..)?.starts_with(LINEAGE_KEY.as_bytes()).then_some(())?;
-            let pair = KeyValue::decode(stored.as_slice()).ok().filter(|pair| pair.key == LINEAGE_KEY.as_bytes())?;
-            serde_json::from_slice::<Lineage>(&pair.value).ok()
-        })?;
+        let lineage = self.0.find_last("key", |pair| lineage_in(&pair.value))?;
         let Lineage { generation, ancestors, .. } = lineage.unwrap_or_default();
         let ids = self.member_ids().into_iter().chain(ancestors).collect();
         Ok(History { generation, revision: self.revision()?, ids })
     }
 
-    /// Of the last entry that it holds. etcd 3.4 stores no term.
+    /// The position of the last entry that it holds. etcd 3.4 stores no term.
     pub fn position(&self) -> io::Result<RaftPosition> {
         let number = |key| Ok::<_, io::Error>(self.0.get("meta", key)?.and_then(leading_number).unwrap_or(0));
         Ok(RaftPosition { term: number("term")?, index: number("consistent_index")? })
     }
 
-    /// Of the members that it has or had.
+    /// The ids of the members that it has or had.
     pub fn member_ids(&self) -> Vec<u64> {
         let ids = |bucket| {
             let keys = self.0.pairs(bucket).unwrap_or_default().into_iter();
-            keys.filter_map(|(key, _)| u64::from_str_radix(str::from_utf8(&key).ok()?, 16).ok()).take(MAX_OLD_IDS)
+            keys.filter_map(|pair| u64::from_str_radix(str::from_utf8(&pair.key).ok()?, 16).ok()).take(MAX_OLD_IDS)
         };
         ids("members").chain(ids("members_removed")).collect()
     }
@@ -87,7 +82,7 @@ impl Db {
         Ok(self.0.get("auth", "authEnabled")?.is_some_and(|value| value == [1]))
     }
 
-    /// No keys and no users, as a start that failed early leaves it.
+    /// Whether it has no keys and no users, as a start that failed early leaves it.
     pub fn is_blank(&self) -> io::Result<bool> {
         Ok(self.revision()? == 1 && self.0.last_key("authUsers")?.is_none())
     }
@@ -102,14 +97,24 @@ impl Db {
         let pairs = self.0.pairs("members").unwrap_or_default();
         pairs
             .iter()
-            .filter_map(|(_, json)| serde_json::from_slice::<StoredMember>(json).ok())
+            .filter_map(|pair| serde_json::from_slice::<StoredMember>(&pair.value).ok())
             .map(Member::from)
             .collect()
     }
 
     pub fn has_removed(&self, member_id: u64) -> bool {
-        self.0.get("members_removed", &format!("{member_id:x}")).is_ok_and(|found| found.is_some())
+        self.0.get("members_removed", &format!("{member_id:x}")).is_ok_and(|value| value.is_some())
     }
+}
+
+/// `None` unless this revision in the `key` bucket is one of the lineage key.
+fn lineage_in(stored: &[u8]) -> Option<Lineage> {
+    // The key is the first field, so most values need no decoding.
+    if !stored.get(2..)?.starts_with(LINEAGE_KEY.as_bytes()) {
+        return None;
+    }
+    let pair = KeyValue::decode(stored).ok().filter(|pair| pair.key == LINEAGE_KEY.as_bytes())?;
+    serde_json::from_slice(&pair.value).ok()
 }
 
 fn leading_number(bytes: Vec<u8>) -> Option<u64> {

@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use tempfile::TempDir;
 
-use super::bolt::Bolt;
+use super::bolt::{Bolt, Pair};
 use super::wal::{self, RaftPosition, WalFile};
 use super::{Db, WalScan, is_damage};
 use crate::protocol::Identity;
@@ -106,6 +106,12 @@ fn bolt_file(pairs: &Pairs) -> Vec<u8> {
     let root = leaf(2, &[(b"key".to_vec(), [3_u64, 0].map(u64::to_le_bytes).concat())]);
     let branch = page(3, 1, (0..leaves.len() as u32).map(|place| [0, 0, 4 + place, 0]).collect(), &[]);
     [meta(0), meta(1), root, branch, leaves.concat()].concat()
+}
+
+impl PartialEq<(Vec<u8>, Vec<u8>)> for Pair {
+    fn eq(&self, (key, value): &(Vec<u8>, Vec<u8>)) -> bool {
+        self.key == *key && self.value == *value
+    }
 }
 
 fn pairs() -> impl Strategy<Value = Pairs> {

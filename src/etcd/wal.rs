@@ -68,15 +68,30 @@ struct SnapshotMark {
     term: u64,
 }
 
-/// `None` at the end of the file. The number is the size of the whole frame.
-fn read_frame(file: &mut impl Read, left: u64) -> io::Result<Option<(Vec<u8>, u64)>> {
+struct Frame {
+    record: Vec<u8>,
+    /// The size with the length word and the padding.
+    bytes: u64,
+}
+
+/// How the reading of one file ended.
+enum FileEnd {
+    Whole,
+    /// A power cut tore the last write of the last file.
+    Torn,
+    Damaged(String),
+}
+
+/// `None` at the end of the file.
+fn read_frame(file: &mut impl Read, left: u64) -> io::Result<Option<Frame>> {
     let mut word = [0; 8];
     if left == 0 {
         return Ok(None);
     }
     file.read_exact(&mut word)?;
     let word = u64::from_le_bytes(word);
-    let (length, padding) = (word << 8 >> 8, if word >> 63 == 1 { word >> 56 & 7 } else { 0 });
+    let length = word << 8 >> 8;
+    let padding = if word >> 63 == 1 { word >> 56 & 7 } else { 0 };
     if length > MAX_RECORD_BYTES || (length + padding) % 8 != 0 {
         return Err(io::Error::new(ErrorKind::InvalidData, "a record has an impossible length"));
     }
@@ -86,13 +101,14 @@ fn read_frame(file: &mut impl Read, left: u64) -> io::Result<Option<(Vec<u8>, u6
     let mut record = vec![0; (length + padding) as usize];
     file.read_exact(&mut record)?;
     record.truncate(length as usize);
-    Ok((word != 0).then_some((record, 8 + length + padding)))
+    Ok((word != 0).then_some(Frame { record, bytes: 8 + length + padding }))
 }
 
 pub fn identity(path: &Path) -> Option<Identity> {
-    let (mut head, mut scan) = (BufReader::new(File::open(path).ok()?.take(HEAD_BYTES)), WalScan::default());
+    let mut head = BufReader::new(File::open(path).ok()?.take(HEAD_BYTES));
+    let mut scan = WalScan::default();
     while scan.identity.is_none() {
-        scan.take(&read_frame(&mut head, HEAD_BYTES).ok()??.0)?;
+        scan.add_record(&read_frame(&mut head, HEAD_BYTES).ok()??.record)?;
     }
     scan.identity
 }
@@ -114,7 +130,7 @@ pub struct WalFile {
 /// As much of a log as can be read.
 #[derive(Default)]
 pub struct WalScan {
-    /// Of the last entry.
+    /// The position of the last entry.
     pub last: RaftPosition,
     /// The index of the newest raft snapshot that etcd would start from.
     pub snapshot_index: u64,
@@ -132,48 +148,60 @@ impl WalScan {
     pub fn of(files: &[PathBuf]) -> anyhow::Result<Self> {
         let mut scan = Self::default();
         for (number, path) in files.iter().enumerate() {
+            let is_last = number + 1 == files.len();
             let mut good = 0;
-            let fault = match scan.read_file(path, &mut good) {
-                Ok(()) => None,
-                Err(error) if error.kind() == ErrorKind::InvalidData => Some(Some(error.to_string())),
+            let end = match scan.read_file(path, &mut good) {
+                Ok(()) => FileEnd::Whole,
+                Err(error) if error.kind() == ErrorKind::InvalidData => FileEnd::Damaged(error.to_string()),
+                Err(error) if error.kind() == ErrorKind::UnexpectedEof && is_last => FileEnd::Torn,
                 Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
-                    Some((number + 1 < files.len()).then(|| "it is cut short".to_owned()))
+                    FileEnd::Damaged("it is cut short".to_owned())
                 }
                 Err(error) => return Err(crate::util::file_error::explain(path, &error)),
             };
             scan.files.push(WalFile { path: path.clone(), good_bytes: good });
-            let damage = fault.clone().flatten().or((good == 0).then(|| "it has no records".to_owned()));
-            scan.damage = damage.map(|damage| format!("{} is broken at byte {good} ({damage})", path.display()));
-            if fault.is_some() || scan.damage.is_some() {
-                break;
-            }
+            let why = match end {
+                FileEnd::Damaged(why) => why,
+                FileEnd::Whole | FileEnd::Torn if good == 0 => "it has no records".to_owned(),
+                FileEnd::Whole => continue,
+                FileEnd::Torn => break,
+            };
+            scan.damage = Some(format!("{} is broken at byte {good} ({why})", path.display()));
+            break;
         }
-        // etcd ignores the mark of a snapshot that it was still receiving.
-        if let Some(mark) = scan.marks.iter().rfind(|mark| mark.index <= scan.state.commit) {
-            scan.snapshot_index = mark.index;
-            if mark.index > scan.last.index {
-                scan.last = RaftPosition { term: mark.term, index: mark.index };
-            }
-        }
+        scan.apply_newest_snapshot_mark();
         Ok(scan)
     }
 
+    fn apply_newest_snapshot_mark(&mut self) {
+        // etcd ignores the mark of a snapshot that it was still receiving.
+        if let Some(mark) = self.marks.iter().rfind(|mark| mark.index <= self.state.commit) {
+            self.snapshot_index = mark.index;
+            if mark.index > self.last.index {
+                self.last = RaftPosition { term: mark.term, index: mark.index };
+            }
+        }
+    }
+
+    /// Counts in `good` the bytes that were read, even if it then fails.
     fn read_file(&mut self, path: &Path, good: &mut u64) -> io::Result<()> {
         let file = File::open(path)?;
-        let (size, mut file) = (file.metadata()?.len(), BufReader::with_capacity(64 << 10, file));
-        while let Some((bytes, frame)) = read_frame(&mut file, size - *good)? {
-            if self.take(&bytes).is_none() {
-                return Err(match is_torn(*good + 8, &bytes) {
-                    true => ErrorKind::UnexpectedEof.into(),
-                    false => io::Error::new(ErrorKind::InvalidData, "a checksum does not match"),
-                });
+        let size = file.metadata()?.len();
+        let mut file = BufReader::with_capacity(64 << 10, file);
+        while let Some(frame) = read_frame(&mut file, size - *good)? {
+            if self.add_record(&frame.record).is_none() {
+                if is_torn(*good + 8, &frame.record) {
+                    return Err(ErrorKind::UnexpectedEof.into());
+                }
+                return Err(io::Error::new(ErrorKind::InvalidData, "a checksum does not match"));
             }
-            *good += frame;
+            *good += frame.bytes;
         }
         Ok(())
     }
 
-    fn take(&mut self, bytes: &[u8]) -> Option<()> {
+    /// `None` if the record cannot be decoded, or its checksum does not match.
+    fn add_record(&mut self, bytes: &[u8]) -> Option<()> {
         let Record { kind, crc, data } = Record::decode(bytes).ok()?;
         let is_first_seed = kind == CRC_SEED && self.crc == 0;
         if !is_first_seed && crc32c::crc32c_append(self.crc, &data) != crc {
@@ -210,13 +238,18 @@ impl WalScan {
         let (file, offset) = end.ok_or(ErrorKind::InvalidData)?;
         let RaftPosition { term, index: commit } = self.last;
         let data = HardState { term: self.state.term.max(term), commit, ..self.state }.encode_to_vec();
-        let mut record = Record { kind: HARD_STATE, crc: crc32c::crc32c_append(self.crc, &data), data }.encode_to_vec();
-        let (length, padded) = (record.len() as u64, record.len().next_multiple_of(8));
-        let padding = padded as u64 - length;
-        let word = if padding == 0 { length } else { length | (0x80 | padding) << 56 };
-        record.resize(padded, 0);
-        file.write_all_at(&[&word.to_le_bytes(), record.as_slice()].concat(), offset)
+        let record = Record { kind: HARD_STATE, crc: crc32c::crc32c_append(self.crc, &data), data }.encode_to_vec();
+        file.write_all_at(&frame_of(record), offset)
     }
+}
+
+fn frame_of(mut record: Vec<u8>) -> Vec<u8> {
+    let length = record.len() as u64;
+    let padded = record.len().next_multiple_of(8);
+    let padding = padded as u64 - length;
+    let word = if padding == 0 { length } else { length | (0x80 | padding) << 56 };
+    record.resize(padded, 0);
+    [&word.to_le_bytes(), record.as_slice()].concat()
 }
 
 /// etcd's own test: a part of the record that lies in one sector was never written.
