@@ -1,7 +1,7 @@
 //! Finds data that is not at `ETCD_DATA_DIR`. Bitnami's scripts overwrite that variable, and etcd
 //! ignores it beside a config file, so a member that moves in may never have used it.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -11,41 +11,46 @@ use crate::protocol::Contents;
 
 /// Points `settings` at the one directory that is in use. Changes nothing on disk.
 pub fn locate(settings: &mut Settings, report: &mut Report) {
-    let set = Volume::new(settings);
-    let is_used = is_in_use(&set);
+    let configured = Volume::new(settings);
+    let is_used = is_in_use(&configured);
     // Its own errors are reported later, and a directory that an init has used needs no search.
-    if is_used.as_ref().is_ok_and(|is_used| *is_used && set.state_dir().exists()) {
+    if is_used.as_ref().is_ok_and(|is_used| *is_used && configured.state_dir().exists()) {
         return;
     }
-    let real = |path: &Path| path.canonicalize().ok();
-    let mut others: Vec<_> = settings.other_data_dirs.iter().filter_map(|path| real(path)).collect();
-    others.sort();
-    others.dedup();
-    others.retain(|path| Some(path) != real(&set.data_dir.path).as_ref());
     let is_used = is_used.unwrap_or(false);
-    others.retain(|path| {
-        is_in_use(&Volume::at(path.clone())).unwrap_or_else(|error| {
-            if !is_used {
-                report.errors.push(format!("{error:#}. It may hold this member's data"));
-            }
-            false
-        })
-    });
+    let mut others = Vec::new();
+    for path in other_dirs(settings, &configured) {
+        match is_in_use(&Volume::at(path.clone())) {
+            Ok(true) => others.push(path),
+            Err(error) if !is_used => report.errors.push(format!("{error:#}. It may hold this member's data")),
+            Ok(false) | Err(_) => {}
+        }
+    }
     let subject = settings.options.subject("data-dir");
     match others.as_slice() {
         [] => {}
         [only] if !is_used => {
-            let found = only.display();
-            report.warn(subject, format!("has no data, so {found} is used, which has. Set it to that"));
+            let other = only.display();
+            report.warn(subject, format!("has no data, so {other} is used, which has. Set it to that"));
             settings.use_data_dir(only);
         }
         _ => {
-            let places = others.iter().chain(is_used.then_some(&set.data_dir.path));
+            let places = others.iter().chain(is_used.then_some(&configured.data_dir.path));
             let places: Vec<_> = places.map(|path| path.display().to_string()).collect();
             let places = places.join(" and in ");
             report.error(subject, format!("there is data in {places}; move away what is not this member's"));
         }
     }
+}
+
+/// The other candidates that exist, each once, whatever links lead to it.
+fn other_dirs(settings: &Settings, configured: &Volume) -> Vec<PathBuf> {
+    let configured = configured.data_dir.path.canonicalize().ok();
+    let existing = settings.other_data_dirs.iter().filter_map(|path| path.canonicalize().ok());
+    let mut others: Vec<_> = existing.filter(|path| Some(path) != configured.as_ref()).collect();
+    others.sort();
+    others.dedup();
+    others
 }
 
 fn is_in_use(volume: &Volume) -> Result<bool> {

@@ -13,7 +13,7 @@ use crate::util::{durable, file_error, files};
 pub struct SetAside {
     pub path: PathBuf,
     number: u32,
-    /// Unknown for a db that had no WAL.
+    /// It is unknown for a db that had no WAL.
     pub cluster_id: Option<u64>,
 }
 
@@ -21,13 +21,22 @@ impl SetAside {
     /// The name is `NUMBER-CLUSTER`.
     fn at(path: PathBuf) -> Option<Self> {
         let (number, cluster) = path.file_name()?.to_str()?.split_once('-')?;
-        let (number, cluster_id) = (number.parse().ok()?, u64::from_str_radix(cluster, 16).ok());
+        let number = number.parse().ok()?;
+        let cluster_id = u64::from_str_radix(cluster, 16).ok();
         Some(Self { path, number, cluster_id })
     }
 
     /// A WAL on a disk of its own is renamed there, and linked from here.
     fn separate_wal(&self) -> Option<PathBuf> {
         fs::read_link(self.path.join("wal")).ok()
+    }
+
+    /// A crash can end a move halfway. The next attempt must finish that copy, or a WAL and its db would lie in two.
+    /// `cluster_id` is that of the data still in use, which has none once its WAL has moved.
+    fn is_unfinished_move_of(&self, cluster_id: Option<u64>) -> bool {
+        let wal_fits = cluster_id.is_none()
+            || (cluster_id == self.cluster_id && self.separate_wal().is_none_or(|wal| !wal.exists()));
+        wal_fits && !self.path.join("member").exists()
     }
 
     pub fn as_volume(&self) -> Volume {
@@ -39,10 +48,10 @@ impl SetAside {
     }
 
     pub fn delete(&self) -> Result<()> {
-        let paths = self.separate_wal().into_iter().chain([self.path.clone()]);
-        paths
-            .into_iter()
-            .try_for_each(|path| durable::remove(&path).map_err(|error| file_error::explain(&path, &error)))
+        for path in self.separate_wal().iter().chain([&self.path]) {
+            durable::remove(path).map_err(|error| file_error::explain(path, &error))?;
+        }
+        Ok(())
     }
 }
 
@@ -51,7 +60,7 @@ impl Volume {
         self.state_dir().join("set-aside")
     }
 
-    /// Oldest first.
+    /// Lists the copies, oldest first.
     pub fn set_aside_copies(&self) -> Result<Vec<SetAside>> {
         let mut copies: Vec<_> = files::list(&self.set_aside_dir())?.into_iter().filter_map(SetAside::at).collect();
         copies.sort_by_key(|copy| copy.number);
@@ -61,13 +70,8 @@ impl Volume {
     pub fn set_aside(&self) -> Result<PathBuf> {
         let cluster_id = self.data_dir.identity().map(|identity| identity.cluster_id);
         let cluster = cluster_id.map_or("unknown".to_owned(), |id| format!("{id:x}"));
-        let was_cut_short = |copy: &SetAside| {
-            let wal_fits = cluster_id.is_none()
-                || (cluster_id == copy.cluster_id && copy.separate_wal().is_none_or(|wal| !wal.exists()));
-            wal_fits && !copy.path.join("member").exists()
-        };
         let target = match self.set_aside_copies()?.pop() {
-            Some(last) if was_cut_short(&last) => last.path,
+            Some(last) if last.is_unfinished_move_of(cluster_id) => last.path,
             last => self.set_aside_dir().join(format!("{}-{cluster}", last.map_or(1, |last| last.number + 1))),
         };
         self.move_into(&target).map_err(|error| file_error::explain(&target, &error))?;
@@ -78,11 +82,9 @@ impl Volume {
         durable::create_dir(&self.set_aside_dir())?;
         durable::create_dir(target)?;
         // The WAL goes first: a db without one is never started.
-        if let Some(wal) = self
-            .data_dir
-            .separate_wal
-            .as_ref()
-            .filter(|wal| has_files(wal) && !wal.starts_with(self.data_dir.member_dir()))
+        if let Some(wal) = &self.data_dir.separate_wal
+            && has_files(wal)
+            && !wal.starts_with(self.data_dir.member_dir())
         {
             let name = target.file_name().unwrap_or_default().to_string_lossy();
             let beside = durable::with_suffix(wal, &format!(".set-aside-{name}"));
@@ -104,8 +106,10 @@ fn has_files(directory: &Path) -> bool {
 
 fn tree_bytes(path: &Path) -> u64 {
     match fs::symlink_metadata(path) {
-        Ok(found) if found.is_dir() => files::list(path).unwrap_or_default().iter().map(|path| tree_bytes(path)).sum(),
-        Ok(found) => found.len(),
+        Ok(metadata) if metadata.is_dir() => {
+            files::list(path).unwrap_or_default().iter().map(|path| tree_bytes(path)).sum()
+        }
+        Ok(metadata) => metadata.len(),
         Err(_) => 0,
     }
 }

@@ -8,7 +8,7 @@ use super::Volume;
 use crate::etcd::DataDir;
 use crate::util::{durable, file_error};
 
-/// Deleted when dropped, as it is after a failure.
+/// The directory is deleted when this is dropped, so a failure leaves nothing.
 pub struct Staging<'a> {
     target: &'a Volume,
     pub volume: Volume,
@@ -33,7 +33,10 @@ impl Staging<'_> {
     }
 
     fn clear(&self) -> io::Result<()> {
-        self.paths().try_for_each(|path| durable::remove(path))
+        for path in self.paths() {
+            durable::remove(path)?;
+        }
+        Ok(())
     }
 
     pub fn publish(self) -> Result<()> {
@@ -42,13 +45,14 @@ impl Staging<'_> {
 
     /// The WAL goes last: its arrival is what gives the volume data.
     fn move_into_place(&self) -> io::Result<()> {
-        self.paths().try_for_each(|path| durable::sync_tree(path))?;
+        for path in self.paths() {
+            durable::sync_tree(path)?;
+        }
         durable::rename(&self.volume.data_dir.member_dir(), &self.target.data_dir.member_dir())?;
-        self.volume
-            .data_dir
-            .separate_wal
-            .iter()
-            .try_for_each(|wal| durable::rename(wal, &self.target.data_dir.wal_dir()))
+        if let Some(wal) = &self.volume.data_dir.separate_wal {
+            durable::rename(wal, &self.target.data_dir.wal_dir())?;
+        }
+        Ok(())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
@@ -23,13 +23,20 @@ impl Volume {
     pub fn keep_copy_of_db(&self, minor: u16) -> Result<PathBuf> {
         let missing = self.bytes_missing_for_second_copy().div_ceil(1 << 20);
         ensure!(missing == 0, "the volume needs {missing} MiB more for one");
-        let (older, path) = (self.upgrade_copies()?, self.upgrade_dir().join(format!("etcd-3.{minor}.db")));
-        let copy = |copy: &mut File| io::copy(&mut File::open(self.data_dir.db_path())?, copy).map(drop);
-        (durable::create_dir(&self.state_dir()))
-            .and_then(|()| durable::create_dir(&self.upgrade_dir()))
-            .and_then(|()| durable::write_with(&path, copy))
-            .and_then(|()| older.iter().filter(|older| **older != path).try_for_each(|older| durable::remove(older)))
-            .map_err(|error| file_error::explain(&path, &error))?;
+        let older = self.upgrade_copies()?;
+        let path = self.upgrade_dir().join(format!("etcd-3.{minor}.db"));
+        self.replace_copies(&older, &path).map_err(|error| file_error::explain(&path, &error))?;
         Ok(path)
+    }
+
+    /// The older copies go only once the new one is on disk.
+    fn replace_copies(&self, older: &[PathBuf], path: &Path) -> io::Result<()> {
+        durable::create_dir(&self.state_dir())?;
+        durable::create_dir(&self.upgrade_dir())?;
+        durable::write_with(path, |copy| io::copy(&mut File::open(self.data_dir.db_path())?, copy).map(drop))?;
+        for older in older.iter().filter(|older| *older != path) {
+            durable::remove(older)?;
+        }
+        Ok(())
     }
 }
