@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use anyhow::{Context, Result, bail};
 
 use super::open::{self, Opener};
 use super::pack::SECTOR;
+use super::store::Stored;
 use super::{Item, Opened, Problem, Progress, SnapshotMetadata, Store};
 use crate::config::{InitSettings, Keys, Location};
 use crate::etcd::Db;
@@ -34,6 +36,12 @@ pub struct Entry {
     pub(super) has_sidecar: bool,
 }
 
+/// A db that can be read where it lies: local, and neither compressed nor encrypted.
+pub struct PlainFile {
+    item: Item,
+    pub file: File,
+}
+
 /// The best snapshot of a store, and why each one that might have been better was passed over.
 pub struct Freshest {
     pub opened: Option<Opened>,
@@ -42,7 +50,8 @@ pub struct Freshest {
 
 impl Catalog {
     pub fn new(location: &Location, init: &InitSettings, scratch: PathBuf) -> Result<Self> {
-        let (store, keys) = (Store::new(location, init)?, init.snapshots.keys.clone());
+        let store = Store::new(location, init)?;
+        let keys = init.snapshots.keys.clone();
         Ok(Self { store, keys, scratch, progress: None, known: HashMap::new(), last_opened: None })
     }
 
@@ -56,9 +65,9 @@ impl Catalog {
     pub fn entries(&mut self, hints: &ClusterHints) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
         for item in self.store.list()? {
-            entries.push(match self.known.get(&item) {
-                Some(known) if !matches!(known.problem, Some(Problem::Unreadable(_))) => known.clone(),
-                _ => self.read_metadata(item),
+            entries.push(match self.remembered(&item) {
+                Some(known) => known.clone(),
+                None => self.read_metadata(item),
             });
         }
         self.known = entries.iter().map(|entry| (entry.item.clone(), entry.clone())).collect();
@@ -71,29 +80,37 @@ impl Catalog {
         Ok(entries)
     }
 
+    /// A file that could not be read gets another try, since the fault may have been the store's.
+    fn remembered(&self, item: &Item) -> Option<&Entry> {
+        self.known.get(item).filter(|known| !matches!(known.problem, Some(Problem::Unreadable(_))))
+    }
+
     fn read_metadata(&self, item: Item) -> Entry {
         let mut entry = Entry { item, metadata: None, problem: None, is_foreign: false, has_sidecar: false };
-        let mut look = || -> Result<(), Problem> {
-            entry.metadata = self.store.sidecar(&entry.item)?;
-            entry.has_sidecar = entry.metadata.is_some();
-            if !self.store.location.is_s3()
-                && let Some((_, body)) = self.store.read(&entry.item.name)?
-                && let Some(file) = open::in_place(&body)?
-            {
-                entry.metadata = Some(open::read_metadata(file, entry.metadata.as_ref())?);
-            }
-            Ok(())
-        };
-        entry.problem = look().err();
+        entry.problem = self.fill_in_metadata(&mut entry).err();
         entry
     }
 
-    /// Reads all of it, and remembers the verdict.
+    /// What the sidecar says stays in `entry` even if the file itself then cannot be read.
+    fn fill_in_metadata(&self, entry: &mut Entry) -> Result<(), Problem> {
+        entry.metadata = self.store.sidecar(&entry.item)?;
+        entry.has_sidecar = entry.metadata.is_some();
+        if !self.store.location.is_s3()
+            && let Some(plain) = self.plain_file(&entry.item.name)?
+        {
+            entry.metadata = Some(open::read_metadata(plain.file, entry.metadata.as_ref())?);
+        }
+        Ok(())
+    }
+
+    /// Reads the whole file, and remembers the verdict.
     pub fn open(&mut self, entry: &Entry) -> Result<Opened, Problem> {
         if let Some(opened) = self.last_opened.as_ref().filter(|opened| opened.item == entry.item) {
             return Ok(opened.clone());
         }
-        entry.problem.clone().map_or(Ok(()), Err)?;
+        if let Some(problem) = &entry.problem {
+            return Err(problem.clone());
+        }
         self.last_opened = None;
         let opened = self.verify(&entry.item.name, entry.metadata.as_ref());
         if let Some(known) = self.known.get_mut(&entry.item) {
@@ -107,7 +124,8 @@ impl Catalog {
     }
 
     fn verify(&self, name: &str, claimed: Option<&SnapshotMetadata>) -> Result<Opened, Problem> {
-        let (item, body) = self.store.read(name)?.ok_or(Problem::Unreadable("there is no such file".to_owned()))?;
+        let Stored { item, body } =
+            self.store.read(name)?.ok_or(Problem::Unreadable("there is no such file".to_owned()))?;
         let opener = Opener { keys: &self.keys, scratch: &self.scratch, progress: self.progress.as_ref() };
         let file = opener.verify(&item, body, claimed)?;
         Ok(Opened {
@@ -117,12 +135,11 @@ impl Catalog {
         })
     }
 
-    /// A file of any name.
+    /// Looks up one file, whether or not it is named as a snapshot.
     pub fn entry(&mut self, name: &str) -> Result<Entry> {
-        let (item, _) =
+        let Stored { item, .. } =
             self.store.read(name)?.with_context(|| format!("{} does not exist", self.store.location.join(name)))?;
-        let known = self.known.get(&item).filter(|known| !matches!(known.problem, Some(Problem::Unreadable(_))));
-        let entry = known.cloned().unwrap_or_else(|| self.read_metadata(item.clone()));
+        let entry = self.remembered(&item).cloned().unwrap_or_else(|| self.read_metadata(item.clone()));
         self.known.insert(item, entry.clone());
         Ok(entry)
     }
@@ -132,16 +149,16 @@ impl Catalog {
         self.open(&entry)
     }
 
-    /// A plain file as it lies, unchecked.
-    pub fn plain_file(&self, name: &str) -> Result<Option<(Item, std::fs::File)>> {
-        let Some((item, body)) = self.store.read(name)? else { return Ok(None) };
-        Ok(open::in_place(&body)?.map(|file| (item, file)))
+    /// Checks nothing but the first bytes. `None` if the file is missing, packed or remote.
+    pub fn plain_file(&self, name: &str) -> Result<Option<PlainFile>> {
+        let Some(Stored { item, body }) = self.store.read(name)? else { return Ok(None) };
+        Ok(open::in_place(&body)?.map(|file| PlainFile { item, file }))
     }
 
     /// Also takes a db that was copied from a member. That has no hash, so its pages are checked.
     pub fn open_snapshot_or_db(&mut self, name: &str) -> Result<Opened, Problem> {
-        match self.plain_file(name)?.filter(|(item, _)| item.bytes % SECTOR == 0) {
-            Some((item, file)) => {
+        match self.plain_file(name)?.filter(|plain| plain.item.bytes % SECTOR == 0) {
+            Some(PlainFile { item, file }) => {
                 let db = Db::new(file.try_clone()?)?;
                 db.check()?;
                 Ok(Opened { item, file: Arc::new(file), metadata: SnapshotMetadata::of(&db, None)? })
@@ -150,10 +167,12 @@ impl Catalog {
         }
     }
 
-    /// Of this cluster's snapshots that verify. An error means that one which cannot be read might be fresher.
+    /// Opens the freshest of this cluster's snapshots that verify. An error means that one which cannot be read
+    /// might be fresher.
     pub fn freshest(&mut self, hints: &ClusterHints) -> Result<Freshest> {
         self.learn_unknown(hints)?;
-        let (entries, mut skipped) = (self.entries(hints)?, Vec::new());
+        let entries = self.entries(hints)?;
+        let mut skipped = Vec::new();
         let (unranked, ranked): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry.metadata.is_none());
         let (foreign, ours): (Vec<_>, Vec<_>) = ranked.into_iter().partition(|entry| entry.is_foreign);
         let location = self.store.location.clone();

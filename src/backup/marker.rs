@@ -29,7 +29,7 @@ pub fn marker_location(store: &Location) -> String {
 }
 
 impl Store {
-    /// One that cannot be parsed still shows that a cluster existed.
+    /// A marker that cannot be parsed still shows that a cluster existed.
     pub fn marker(&self) -> Result<Option<Marker>> {
         Ok(self.read_small(name::MARKER)?.map(|bytes| serde_json::from_slice(&bytes).unwrap_or_default()))
     }
@@ -48,7 +48,7 @@ impl Store {
 
 #[cfg(test)]
 mod tests {
-    /// Released. It must open for ever.
+    /// This format is released, so it must open for ever.
     #[test]
     fn format_1_opens() {
         let text = r#"{"version":1,"cluster_id":1,"generation":2,"revision":3,"ids":[1,4],"later":0}"#;

@@ -18,7 +18,7 @@ pub struct SnapshotMetadata {
     pub peer_urls: Vec<String>,
     /// The member that it was taken from.
     pub member_id: Option<u64>,
-    /// Of an encrypted file as it is stored. It tells a damaged file from one that needs another key.
+    /// The hash of an encrypted file as it is stored. It tells a damaged file from one that needs another key.
     pub sha256: Option<String>,
 }
 
@@ -42,10 +42,7 @@ impl SnapshotMetadata {
     pub fn of(db: &Db, claimed: Option<&Self>) -> io::Result<Self> {
         let revision = db.revision()?;
         let mut metadata = match claimed {
-            // Otherwise the file was replaced after its sidecar was written.
-            Some(claimed)
-                if revision >= claimed.history.revision && claimed.history.is_related_to(&db.member_ids()) =>
-            {
+            Some(claimed) if claimed.may_describe(db, revision) => {
                 let mut history = History { revision, ids: db.member_ids(), ..History::default() };
                 history.cover(&claimed.history);
                 Self { history, ..claimed.clone() }
@@ -55,6 +52,11 @@ impl SnapshotMetadata {
         metadata.term = db.position()?.term;
         metadata.peer_urls = db.members().into_iter().flat_map(|member| member.peer_urls).collect();
         Ok(metadata)
+    }
+
+    /// A sidecar that fails this was written for another file, which has since been replaced.
+    fn may_describe(&self, db: &Db, db_revision: u64) -> bool {
+        db_revision >= self.history.revision && self.history.is_related_to(&db.member_ids())
     }
 
     pub(super) fn provenance(&self) -> Provenance<'_> {
@@ -87,7 +89,7 @@ impl Store {
 mod tests {
     use super::*;
 
-    /// Released. It must open for ever.
+    /// This format is released, so it must open for ever.
     const FORMAT_1: &str = r#"{"version":1,"bytes":9,"sha256":"ab","member_id":2,"generation":1,"revision":7,"ids":[1,2],"peer_urls":["http://a:2380"],"later":0}"#;
 
     #[test]

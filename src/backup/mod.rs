@@ -15,7 +15,7 @@ mod take;
 
 use std::sync::Arc;
 
-pub use catalog::{Catalog, Entry, Freshest};
+pub use catalog::{Catalog, Entry, Freshest, PlainFile};
 pub use marker::marker_location;
 pub use metadata::SnapshotMetadata;
 pub use open::{Opened, Problem};
@@ -24,5 +24,5 @@ pub use save::{Naming, Saved};
 pub use store::{Item, Store};
 pub use take::take_snapshot;
 
-/// Hears how many bytes are done, and of how many.
+/// A transfer calls this with the bytes that are done, and the total.
 pub type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;

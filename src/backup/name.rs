@@ -4,6 +4,8 @@
 
 use chrono::{DateTime, NaiveDateTime};
 
+use super::pack::Layers;
+
 const PLAIN: &str = "db-";
 const PACKED: &str = "snapshot-";
 const TO_THE_MINUTE: &str = "%Y-%m-%d_%H-%M";
@@ -13,14 +15,14 @@ pub const PARTIAL: &str = ".partial-";
 pub const MARKER: &str = ".etcd-init/cluster.json";
 
 /// `unique` tells apart two saves in one second.
-pub fn new(time: i64, unique: &str, is_compressed: bool, is_encrypted: bool) -> String {
+pub fn new(time: i64, unique: &str, layers: Layers) -> String {
     let time = DateTime::from_timestamp(time, 0).unwrap_or_default().format(TO_THE_SECOND);
-    match (is_compressed, is_encrypted) {
-        (false, false) => format!("{PLAIN}{time}_{unique}"),
-        (true, false) => format!("{PACKED}{time}_{unique}.db.zst"),
-        (false, true) => format!("{PACKED}{time}_{unique}.db.age"),
-        (true, true) => format!("{PACKED}{time}_{unique}.db.zst.age"),
+    if layers.is_plain() {
+        return format!("{PLAIN}{time}_{unique}");
     }
+    let zst = if layers.is_compressed { ".zst" } else { "" };
+    let age = if layers.is_encrypted { ".age" } else { "" };
+    format!("{PACKED}{time}_{unique}.db{zst}{age}")
 }
 
 pub fn by_minute(time: i64) -> String {

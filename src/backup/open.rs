@@ -67,7 +67,7 @@ pub fn in_place(body: &Body) -> io::Result<Option<File>> {
     has_magic(&start[..length]).then(|| file.try_clone()).transpose()
 }
 
-/// Enough to rank a plain file before it is hashed.
+/// Reads enough to rank a plain file before it is hashed.
 pub fn read_metadata(file: File, claimed: Option<&SnapshotMetadata>) -> Result<SnapshotMetadata, Problem> {
     if file.metadata()?.len() % SECTOR != HASH_BYTES as u64 {
         return Err(Problem::Damaged(pack::TRUNCATED.to_owned()));
@@ -86,27 +86,35 @@ impl Opener<'_> {
     /// Gives a file that ends in its own hash.
     pub fn verify(&self, item: &Item, body: Body, claimed: Option<&SnapshotMetadata>) -> Result<File, Problem> {
         let plain = in_place(&body)?;
-        let hash = claimed.and_then(|metadata| metadata.sha256.as_ref()).map(|_| Context::new(&SHA256));
-        let mut stored =
-            Tap { reader: body.into_reader(), hash, failure: None, done: 0, item, progress: self.progress };
-        let no_room = |error| Problem::Unreadable(format!("cannot unpack it in {}: {error}", self.scratch.display()));
+        let claimed_hash = claimed.and_then(|metadata| metadata.sha256.as_deref());
+        let hash = claimed_hash.map(|_| Context::new(&SHA256));
+        let mut stored = WatchedReader {
+            reader: body.into_reader(),
+            hash,
+            failure: None,
+            bytes_read: 0,
+            item,
+            progress: self.progress,
+        };
+        let cannot_unpack =
+            |error| Problem::Unreadable(format!("cannot unpack it in {}: {error}", self.scratch.display()));
         let mut file = match &plain {
             Some(file) => file.try_clone()?,
-            None => tempfile::tempfile_in(self.scratch).map_err(no_room)?,
+            None => tempfile::tempfile_in(self.scratch).map_err(cannot_unpack)?,
         };
-        let keep = |bytes: &[u8]| if plain.is_some() { Ok(()) } else { (&file).write_all(bytes).map_err(no_room) };
+        let keep =
+            |bytes: &[u8]| if plain.is_some() { Ok(()) } else { (&file).write_all(bytes).map_err(cannot_unpack) };
         let mut checked = self.check(&mut stored, keep);
-        if let (Err(Problem::Locked { .. }), Some(expected)) =
-            (&checked, claimed.and_then(|metadata| metadata.sha256.as_ref()))
+        if matches!(checked, Err(Problem::Locked { .. }))
+            && let Some(expected) = claimed_hash
         {
-            let _kept_in_the_tap = io::copy(&mut stored, &mut io::sink());
-            checked = Err(match stored.hash.take().is_some_and(|hash| hex::encode(hash.finish()) == *expected) {
-                true => Problem::Locked { is_intact: true },
-                false => Problem::Damaged("it is not as it was stored".to_owned()),
-            });
+            checked = Err(stored.judge_locked_file(expected));
         }
         // To the layers above it, a connection that broke looks like a truncated file.
-        stored.failure.map_or(checked, |failure| Err(Problem::Unreadable(failure)))?;
+        if let Some(failure) = stored.failure {
+            return Err(Problem::Unreadable(failure));
+        }
+        checked?;
         file.rewind()?;
         Ok(file)
     }
@@ -122,7 +130,8 @@ impl Opener<'_> {
                 if start.is_empty() { "it is empty" } else { "it is not an etcd snapshot" }.into(),
             ));
         }
-        let (mut check, mut buffer) = (HashCheck::new(), vec![0; BUFFER_BYTES]);
+        let mut check = HashCheck::new();
+        let mut buffer = vec![0; BUFFER_BYTES];
         loop {
             let length = snapshot.read(&mut buffer).map_err(undecodable)?;
             if length == 0 {
@@ -135,21 +144,44 @@ impl Opener<'_> {
 }
 
 /// Watches the bytes as they are stored.
-struct Tap<'a> {
+struct WatchedReader<'a> {
     reader: Box<dyn Read>,
     hash: Option<Context>,
     failure: Option<String>,
-    done: u64,
+    bytes_read: u64,
     item: &'a Item,
     progress: Option<&'a Progress>,
 }
 
-impl Read for Tap<'_> {
+impl WatchedReader<'_> {
+    /// A file that cannot be decrypted can still be compared with the hash in its sidecar.
+    fn judge_locked_file(&mut self, expected_hash: &str) -> Problem {
+        let _kept_in_failure = io::copy(self, &mut io::sink());
+        let hash = self.hash.take().map(|hash| hex::encode(hash.finish()));
+        if hash.as_deref() == Some(expected_hash) {
+            Problem::Locked { is_intact: true }
+        } else {
+            Problem::Damaged("it is not as it was stored".to_owned())
+        }
+    }
+}
+
+impl Read for WatchedReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.reader.read(buffer).inspect_err(|error| self.failure = Some(error.to_string()))?;
-        self.hash.iter_mut().for_each(|hash| hash.update(&buffer[..length]));
-        self.done += length as u64;
-        self.progress.inspect(|report| report(self.done, self.item.bytes));
+        let length = match self.reader.read(buffer) {
+            Ok(length) => length,
+            Err(error) => {
+                self.failure = Some(error.to_string());
+                return Err(error);
+            }
+        };
+        if let Some(hash) = &mut self.hash {
+            hash.update(&buffer[..length]);
+        }
+        self.bytes_read += length as u64;
+        if let Some(report) = self.progress {
+            report(self.bytes_read, self.item.bytes);
+        }
         Ok(length)
     }
 }

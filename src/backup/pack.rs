@@ -16,6 +16,19 @@ const ZSTD_LEVEL: i32 = 3;
 pub const SECTOR: u64 = 512;
 pub const HASH_BYTES: usize = SHA256_OUTPUT_LEN;
 
+/// What is wrapped around a snapshot.
+#[derive(Clone, Copy)]
+pub struct Layers {
+    pub is_compressed: bool,
+    pub is_encrypted: bool,
+}
+
+impl Layers {
+    pub fn is_plain(self) -> bool {
+        !self.is_compressed && !self.is_encrypted
+    }
+}
+
 /// Has `fill` write a snapshot through the layers that are set.
 pub fn pack(
     sink: &mut dyn Write,
@@ -66,7 +79,7 @@ pub fn peek<'a>(mut reader: Box<dyn Read + 'a>) -> io::Result<(Vec<u8>, Box<dyn 
 /// Checks a snapshot as it passes. `etcdutl snapshot status` does not.
 pub struct HashCheck {
     hash: Context,
-    /// Held back, since they may be the stored hash.
+    /// The last bytes are held back, since they may be the stored hash.
     last: Vec<u8>,
     pub bytes: u64,
 }

@@ -21,21 +21,12 @@ impl Catalog {
         just_saved: Option<&str>,
     ) -> Result<Pruned> {
         self.learn_unknown(hints)?;
-        let ours = |entry: &Entry| {
-            entry.metadata.is_some() && !entry.is_foreign && !matches!(entry.problem, Some(Problem::Damaged(_)))
+        let good = match just_saved {
+            Some(name) => Some(name.to_owned()),
+            None => self.freshest_good_name(hints)?,
         };
-        let mut good = just_saved.map(str::to_owned);
-        for entry in self.entries(hints)?.iter().filter(|entry| just_saved.is_none() && ours(entry)) {
-            match self.open(entry) {
-                Ok(_) | Err(Problem::Locked { is_intact: true }) => good = Some(entry.item.name.clone()),
-                Err(Problem::Damaged(_)) => continue,
-                Err(problem) => {
-                    bail!("cannot tell that {} is good ({problem}), so nothing is deleted", entry.item.name)
-                }
-            }
-            break;
-        }
-        let items: Vec<_> = self.entries(hints)?.into_iter().filter(ours).map(|entry| entry.item).collect();
+        let items: Vec<_> =
+            self.entries(hints)?.into_iter().filter(counts_for_retention).map(|entry| entry.item).collect();
         let times: Vec<_> = items.iter().map(Item::time).collect();
         let verified = good.and_then(|good| items.iter().position(|item| item.name == good));
         let mut pruned = Pruned::default();
@@ -43,6 +34,20 @@ impl Catalog {
             if stays { pruned.kept.push(item) } else { pruned.expired.push(item) }
         }
         Ok(pruned)
+    }
+
+    /// Reads snapshots, freshest first, until one is known to be whole.
+    fn freshest_good_name(&mut self, hints: &ClusterHints) -> Result<Option<String>> {
+        for entry in self.entries(hints)?.into_iter().filter(counts_for_retention) {
+            match self.open(&entry) {
+                Ok(_) | Err(Problem::Locked { is_intact: true }) => return Ok(Some(entry.item.name)),
+                Err(Problem::Damaged(_)) => {}
+                Err(problem) => {
+                    bail!("cannot tell that {} is good ({problem}), so nothing is deleted", entry.item.name)
+                }
+            }
+        }
+        Ok(None)
     }
 
     /// Applies the retention to the cluster that `saved` is from.
@@ -59,12 +64,18 @@ impl Catalog {
             self.store.delete(&name::sidecar(&item.name))?;
             self.store.delete(&item.name)?;
         }
-        // So that no file of another tool's has to be read again.
+        // Another tool's files get sidecars, so that none has to be read again.
         for entry in self.entries(hints)?.iter().filter(|entry| !entry.has_sidecar && plan.kept.contains(&entry.item)) {
-            entry.metadata.iter().try_for_each(|metadata| self.store.write_sidecar(&entry.item, metadata))?;
+            if let Some(metadata) = &entry.metadata {
+                self.store.write_sidecar(&entry.item, metadata)?;
+            }
         }
         Ok(())
     }
+}
+
+fn counts_for_retention(entry: &Entry) -> bool {
+    entry.metadata.is_some() && !entry.is_foreign && !matches!(entry.problem, Some(Problem::Damaged(_)))
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use anyhow::{Context, Result};
 use ring::digest::{self, SHA256};
 
-use super::pack::{self, HashCheck};
+use super::pack::{self, HashCheck, Layers};
 use super::{Item, SnapshotMetadata, Store, name};
 use crate::config::InitSettings;
 use crate::util::{clock, crypto};
@@ -34,14 +34,10 @@ pub fn save(
     mut metadata: SnapshotMetadata,
     stream: impl FnOnce(&mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()>,
 ) -> Result<Saved> {
-    let (compress, keys) = (init.snapshots.compress, &init.snapshots.keys);
+    let compress = init.snapshots.compress;
+    let keys = &init.snapshots.keys;
     let is_encrypted = !keys.recipients.is_empty();
-    let now = clock::now();
-    let name = &match (naming, name::by_minute(now)) {
-        (Naming::Given(name), _) => name.clone(),
-        (Naming::ByMinute, name) if !compress && !is_encrypted && store.read(&name)?.is_none() => name,
-        _ => name::new(now, &crypto::random_id()[..4], compress, is_encrypted),
-    };
+    let name = &choose_name(store, naming, Layers { is_compressed: compress, is_encrypted })?;
 
     let mut upload = store.create(name)?;
     let mut stored =
@@ -70,6 +66,17 @@ pub fn save(
     Ok(Saved { item, metadata })
 }
 
+fn choose_name(store: &Store, naming: &Naming, layers: Layers) -> Result<String> {
+    let now = clock::now();
+    let by_minute = name::by_minute(now);
+    Ok(match naming {
+        Naming::Given(name) => name.clone(),
+        Naming::ByMinute if layers.is_plain() && store.read(&by_minute)?.is_none() => by_minute,
+        Naming::ByMinute | Naming::ByTime => name::new(now, &crypto::random_id()[..4], layers),
+    })
+}
+
+/// Counts the bytes as they are stored, and hashes them if the sidecar needs that.
 struct Measured<W> {
     sink: W,
     hash: Option<digest::Context>,
@@ -79,7 +86,9 @@ struct Measured<W> {
 impl<W: Write> Write for Measured<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let length = self.sink.write(bytes)?;
-        self.hash.iter_mut().for_each(|hash| hash.update(&bytes[..length]));
+        if let Some(hash) = &mut self.hash {
+            hash.update(&bytes[..length]);
+        }
         self.bytes += length as u64;
         Ok(length)
     }

@@ -9,14 +9,14 @@ use anyhow::Result;
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use tempfile::NamedTempFile;
 
-use super::{Backend, Body, Item, Upload};
+use super::{Backend, Body, Item, Stored, Upload};
 use crate::backup::name::PARTIAL;
 use crate::util::durable;
 
 /// The disk starts on each stretch while the next arrives, so the last flush is short.
 const WRITEBACK_BYTES: u64 = 16 << 20;
 /// An empty partial file may be one that its writer is about to lock.
-const EMPTY_GRACE: Duration = Duration::from_secs(60);
+const EMPTY_FILE_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Directory(pub PathBuf);
 
@@ -29,11 +29,9 @@ fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// `None` for a directory or a pipe, and for a file that was pruned meanwhile.
 fn describe(path: &Path) -> io::Result<Option<Item>> {
-    let name = path.file_name().and_then(|name| name.to_str());
-    let Some((name, found)) = name.zip(unless_missing(path.metadata())?.filter(|found| found.is_file())) else {
-        return Ok(None);
-    };
-    Ok(Some(Item::new(name, found.len(), found.modified()?)))
+    let Some(metadata) = unless_missing(path.metadata())?.filter(fs::Metadata::is_file) else { return Ok(None) };
+    let Some(name) = path.file_name().and_then(|name| name.to_str()) else { return Ok(None) };
+    Ok(Some(Item::new(name, metadata.len(), metadata.modified()?)))
 }
 
 impl Directory {
@@ -47,17 +45,17 @@ impl Backend for Directory {
         Ok(self.paths()?.iter().filter_map(|path| describe(path).transpose()).collect::<io::Result<_>>()?)
     }
 
-    fn read(&self, name: &str) -> Result<Option<(Item, Body)>> {
+    fn read(&self, name: &str) -> Result<Option<Stored>> {
         let path = self.0.join(name);
         let Some(item) = describe(&path)? else { return Ok(None) };
-        Ok(unless_missing(File::open(path))?.map(|file| (item, Body::File(file))))
+        Ok(unless_missing(File::open(path))?.map(|file| Stored { item, body: Body::File(file) }))
     }
 
     fn create(&self, name: &str) -> Result<Box<dyn Upload>> {
         let path = self.0.join(name);
         let parent = path.parent().unwrap_or(&self.0);
         fs::create_dir_all(parent)?;
-        // Made for its owner alone: a snapshot holds every secret.
+        // The file is made for its owner alone: a snapshot holds every secret.
         let file = tempfile::Builder::new().prefix(PARTIAL).tempfile_in(parent)?;
         // Where a file system has no locks, `sweep` cannot take one either.
         let _ = file.as_file().try_lock();
@@ -69,12 +67,6 @@ impl Backend for Directory {
     }
 
     fn sweep(&self) {
-        let is_abandoned = |path: &Path| {
-            let file = File::options().write(true).open(path).ok()?;
-            let found = file.metadata().ok()?;
-            let is_new = found.len() == 0 && found.modified().ok()?.elapsed().ok()? < EMPTY_GRACE;
-            Some(!is_new && file.try_lock().is_ok())
-        };
         for path in self.paths().unwrap_or_default() {
             let is_partial = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PARTIAL));
             if is_partial && is_abandoned(&path) == Some(true) {
@@ -82,6 +74,14 @@ impl Backend for Directory {
             }
         }
     }
+}
+
+/// A writer holds a lock on its file for as long as it lives. `None` means that this cannot be told.
+fn is_abandoned(path: &Path) -> Option<bool> {
+    let file = File::options().write(true).open(path).ok()?;
+    let metadata = file.metadata().ok()?;
+    let is_new = metadata.len() == 0 && metadata.modified().ok()?.elapsed().ok()? < EMPTY_FILE_TIMEOUT;
+    Some(!is_new && file.try_lock().is_ok())
 }
 
 struct Partial {
@@ -92,10 +92,12 @@ struct Partial {
 
 impl Write for Partial {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let (length, stretch) = (self.file.as_file().write(bytes)?, self.written / WRITEBACK_BYTES);
+        let length = self.file.as_file().write(bytes)?;
+        let stretch = self.written / WRITEBACK_BYTES;
         self.written += length as u64;
         if self.written / WRITEBACK_BYTES > stretch {
-            let (start, length) = ((stretch * WRITEBACK_BYTES) as _, WRITEBACK_BYTES as _);
+            let start = (stretch * WRITEBACK_BYTES) as _;
+            let length = WRITEBACK_BYTES as _;
             let _only_a_hint =
                 posix_fadvise(self.file.as_file(), start, length, PosixFadviseAdvice::POSIX_FADV_DONTNEED);
         }

@@ -18,7 +18,7 @@ const MAX_SMALL_BYTES: u64 = 256 << 10;
 pub struct Item {
     pub name: String,
     pub bytes: u64,
-    /// Since the Unix epoch.
+    /// The time since the Unix epoch.
     pub modified: std::time::Duration,
 }
 
@@ -37,6 +37,12 @@ impl Item {
     }
 }
 
+/// A file that is open for reading.
+pub struct Stored {
+    pub item: Item,
+    pub body: Body,
+}
+
 pub enum Body {
     File(File),
     Stream(Box<dyn Read>),
@@ -50,7 +56,7 @@ pub trait Upload: Write {
 trait Backend: Send + Sync {
     /// The files directly in it.
     fn list(&self) -> Result<Vec<Item>>;
-    fn read(&self, name: &str) -> Result<Option<(Item, Body)>>;
+    fn read(&self, name: &str) -> Result<Option<Stored>>;
     fn create(&self, name: &str) -> Result<Box<dyn Upload>>;
     fn delete(&self, name: &str) -> Result<()>;
     /// Deletes what killed saves left.
@@ -73,7 +79,7 @@ impl Store {
         Ok(Self { location: location.clone(), backend })
     }
 
-    /// Those named as snapshots.
+    /// Lists the files that are named as snapshots.
     pub fn list(&self) -> Result<Vec<Item>> {
         let mut items = self.backend.list().with_context(|| format!("cannot list {}", self.location))?;
         items.retain(|item| super::name::is_snapshot(&item.name));
@@ -81,7 +87,7 @@ impl Store {
         Ok(items)
     }
 
-    pub(super) fn read(&self, name: &str) -> Result<Option<(Item, Body)>> {
+    pub(super) fn read(&self, name: &str) -> Result<Option<Stored>> {
         self.backend.read(name).with_context(|| self.cannot("read", name))
     }
 
@@ -95,7 +101,7 @@ impl Store {
     }
 
     pub(super) fn read_small(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        let Some((_, body)) = self.read(name)? else { return Ok(None) };
+        let Some(Stored { body, .. }) = self.read(name)? else { return Ok(None) };
         let mut bytes = Vec::new();
         body.into_reader().take(MAX_SMALL_BYTES).read_to_end(&mut bytes).with_context(|| self.cannot("read", name))?;
         Ok(Some(bytes))

@@ -14,16 +14,16 @@ use object_store::{Certificate, ClientOptions, MultipartUpload, ObjectMeta, Obje
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
-use super::{Backend, Body, Item, Upload};
+use super::{Backend, Body, Item, Stored, Upload};
 use crate::config::s3::{Credentials, S3};
 
 /// S3 takes 10,000 parts, so a snapshot may have 78 GiB. One part travels while the next fills.
 const PART_BYTES: usize = 8 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// For one request's silence, not for a whole transfer.
+/// This limits one request's silence, not a whole transfer.
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
 /// Pauses start at 0.1 s and grow at random, so these span a few seconds.
-const RETRIES: usize = 6;
+const MAX_RETRIES: usize = 6;
 
 pub struct Prefix {
     bucket: Arc<AmazonS3>,
@@ -34,61 +34,73 @@ pub struct Prefix {
 impl Prefix {
     pub fn new(bucket: &str, key: &str, settings: &S3) -> Result<Self> {
         crate::util::crypto::install();
-        let is_plain = settings.endpoint.as_ref().is_some_and(|url| url.starts_with("http:"));
-        let mut client = (ClientOptions::new().with_allow_http(is_plain).with_timeout_disabled())
-            .with_connect_timeout(CONNECT_TIMEOUT)
-            .with_read_timeout(READ_TIMEOUT);
-        if let Some(path) = &settings.ca_file {
-            let bundle =
-                crate::util::small_file::read(path).ok().and_then(|pem| Certificate::from_pem_bundle(&pem).ok());
-            let bundle = bundle.filter(|bundle| !bundle.is_empty());
-            let bundle = bundle.with_context(|| {
-                format!("AWS_CA_BUNDLE={path:?}: holds no certificate; give a PEM file of at most 1 MiB")
-            })?;
-            client = bundle.into_iter().fold(client, ClientOptions::with_root_certificate);
-        }
-        // An image with no system certificates must still reach a plain server.
-        let needs_no_tls = is_plain && !matches!(settings.credentials, Credentials::WebIdentity { .. });
-        client = client.with_no_system_certificates(settings.ca_file.is_some() || needs_no_tls);
-
-        let in_host = |url: &String| {
-            if settings.path_style { url.clone() } else { url.replacen("://", &format!("://{bucket}."), 1) }
-        };
-        let mut options =
-            vec![(Key::Endpoint, settings.endpoint.as_ref().map(in_host)), (Key::Region, settings.region.clone())];
-        options.extend(match settings.credentials.clone() {
-            Credentials::Keys { id, secret, token } => vec![
-                (Key::AccessKeyId, Some(id)),
-                (Key::SecretAccessKey, Some(secret.expose().to_owned())),
-                (Key::Token, token.map(|token| token.expose().to_owned())),
-            ],
-            Credentials::WebIdentity { role, token_file, session, endpoint } => vec![
-                (Key::RoleArn, Some(role)),
-                (Key::WebIdentityTokenFile, Some(token_file)),
-                (Key::RoleSessionName, session),
-                (Key::StsEndpoint, endpoint),
-            ],
-            Credentials::Container { relative_uri, full_uri, token_file } => vec![
-                (Key::ContainerCredentialsRelativeUri, relative_uri),
-                (Key::ContainerCredentialsFullUri, full_uri),
-                (Key::ContainerAuthorizationTokenFile, token_file),
-            ],
-            Credentials::Instance => Vec::new(),
-        });
-        let builder = (AmazonS3Builder::new().with_bucket_name(bucket).with_client_options(client))
+        let mut builder = AmazonS3Builder::new()
+            .with_bucket_name(bucket)
+            .with_client_options(client_options(settings)?)
             .with_virtual_hosted_style_request(!settings.path_style)
-            .with_retry(RetryConfig { max_retries: RETRIES, ..RetryConfig::default() })
+            .with_retry(RetryConfig { max_retries: MAX_RETRIES, ..RetryConfig::default() })
             // Not every server has the bulk call.
             .with_disable_bulk_delete(true);
-        let set = options.into_iter().filter_map(|(key, value)| Some((key, value?)));
-        let bucket =
-            set.fold(builder, |builder, (key, value)| builder.with_config(key, value)).build().map_err(explain)?;
+        for (key, value) in builder_options(bucket, settings) {
+            if let Some(value) = value {
+                builder = builder.with_config(key, value);
+            }
+        }
+        let bucket = builder.build().map_err(explain)?;
         Ok(Self { bucket: Arc::new(bucket), prefix: Path::parse(key)?, runtime: Handle::current() })
     }
 
     fn path(&self, name: &str) -> Result<Path> {
         Ok(Path::parse(format!("{}/{name}", self.prefix))?)
     }
+}
+
+fn client_options(settings: &S3) -> Result<ClientOptions> {
+    let is_plain = settings.endpoint.as_ref().is_some_and(|url| url.starts_with("http:"));
+    let mut client = ClientOptions::new()
+        .with_allow_http(is_plain)
+        .with_timeout_disabled()
+        .with_connect_timeout(CONNECT_TIMEOUT)
+        .with_read_timeout(READ_TIMEOUT);
+    if let Some(path) = &settings.ca_file {
+        let bundle = crate::util::small_file::read(path).ok().and_then(|pem| Certificate::from_pem_bundle(&pem).ok());
+        let bundle = bundle.filter(|bundle| !bundle.is_empty());
+        let bundle = bundle.with_context(|| {
+            format!("AWS_CA_BUNDLE={path:?}: holds no certificate; give a PEM file of at most 1 MiB")
+        })?;
+        client = bundle.into_iter().fold(client, ClientOptions::with_root_certificate);
+    }
+    // An image with no system certificates must still reach a plain server.
+    let needs_no_tls = is_plain && !matches!(settings.credentials, Credentials::WebIdentity { .. });
+    Ok(client.with_no_system_certificates(settings.ca_file.is_some() || needs_no_tls))
+}
+
+fn builder_options(bucket: &str, settings: &S3) -> Vec<(Key, Option<String>)> {
+    let in_host = |url: &String| {
+        if settings.path_style { url.clone() } else { url.replacen("://", &format!("://{bucket}."), 1) }
+    };
+    let mut options =
+        vec![(Key::Endpoint, settings.endpoint.as_ref().map(in_host)), (Key::Region, settings.region.clone())];
+    options.extend(match settings.credentials.clone() {
+        Credentials::Keys { id, secret, token } => vec![
+            (Key::AccessKeyId, Some(id)),
+            (Key::SecretAccessKey, Some(secret.expose().to_owned())),
+            (Key::Token, token.map(|token| token.expose().to_owned())),
+        ],
+        Credentials::WebIdentity { role, token_file, session, endpoint } => vec![
+            (Key::RoleArn, Some(role)),
+            (Key::WebIdentityTokenFile, Some(token_file)),
+            (Key::RoleSessionName, session),
+            (Key::StsEndpoint, endpoint),
+        ],
+        Credentials::Container { relative_uri, full_uri, token_file } => vec![
+            (Key::ContainerCredentialsRelativeUri, relative_uri),
+            (Key::ContainerCredentialsFullUri, full_uri),
+            (Key::ContainerAuthorizationTokenFile, token_file),
+        ],
+        Credentials::Instance => Vec::new(),
+    });
+    options
 }
 
 fn item(object: &ObjectMeta) -> Item {
@@ -117,21 +129,23 @@ impl Backend for Prefix {
         Ok(listed.objects.iter().map(item).collect())
     }
 
-    fn read(&self, name: &str) -> Result<Option<(Item, Body)>> {
-        let found = match self.runtime.block_on(self.bucket.get(&self.path(name)?)) {
+    fn read(&self, name: &str) -> Result<Option<Stored>> {
+        let object = match self.runtime.block_on(self.bucket.get(&self.path(name)?)) {
             Err(missing @ object_store::Error::NotFound { .. }) if !missing.to_string().contains("NoSuchBucket") => {
                 return Ok(None);
             }
-            found => found.map_err(explain)?,
+            object => object.map_err(explain)?,
         };
-        let item = item(&found.meta);
-        let download = Download { chunks: found.into_stream(), chunk: Bytes::new(), runtime: self.runtime.clone() };
-        Ok(Some((item, Body::Stream(Box::new(download)))))
+        let item = item(&object.meta);
+        let download = Download { chunks: object.into_stream(), chunk: Bytes::new(), runtime: self.runtime.clone() };
+        Ok(Some(Stored { item, body: Body::Stream(Box::new(download)) }))
     }
 
     fn create(&self, name: &str) -> Result<Box<dyn Upload>> {
-        let (bucket, path, runtime) = (self.bucket.clone(), self.path(name)?, self.runtime.clone());
-        Ok(Box::new(Parts { bucket, path, runtime, filling: Vec::new(), upload: None, travelling: None }))
+        let bucket = self.bucket.clone();
+        let path = self.path(name)?;
+        let runtime = self.runtime.clone();
+        Ok(Box::new(Parts { bucket, path, runtime, filling: Vec::new(), upload: None, in_flight: None }))
     }
 
     fn delete(&self, name: &str) -> Result<()> {
@@ -165,12 +179,13 @@ struct Parts {
     runtime: Handle,
     filling: Vec<u8>,
     upload: Option<Box<dyn MultipartUpload>>,
-    travelling: Option<JoinHandle<object_store::Result<()>>>,
+    in_flight: Option<JoinHandle<object_store::Result<()>>>,
 }
 
 impl Parts {
     fn await_part(&mut self) -> Result<()> {
-        self.travelling.take().map_or(Ok(()), |part| self.runtime.block_on(part)?.map_err(explain))
+        let Some(part) = self.in_flight.take() else { return Ok(()) };
+        self.runtime.block_on(part)?.map_err(explain)
     }
 
     fn send_part(&mut self) -> Result<()> {
@@ -179,7 +194,7 @@ impl Parts {
             Some(upload) => upload,
             None => self.upload.insert(self.runtime.block_on(self.bucket.put_multipart(&self.path)).map_err(explain)?),
         };
-        self.travelling = Some(self.runtime.spawn(upload.put_part(std::mem::take(&mut self.filling).into())));
+        self.in_flight = Some(self.runtime.spawn(upload.put_part(std::mem::take(&mut self.filling).into())));
         Ok(())
     }
 }

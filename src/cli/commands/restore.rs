@@ -63,7 +63,7 @@ async fn restore(context: &Context, which: Option<String>, target: &Volume, skip
     let into = &staging.volume.data_dir;
     let (location, opened) = match plain {
         // It is hashed while etcd's tool copies it.
-        Some((_, file)) => {
+        Some(crate::backup::PlainFile { file, .. }) => {
             let restored =
                 Restore { db: &file, revisions_behind: 0, founder: &founder, into }.run(binary, &context.children);
             let (opened, restored) = tokio::join!(open_one(context, which), restored);
