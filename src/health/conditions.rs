@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Probe;
 use super::publish::{Policy, publish};
-use crate::context::Context;
-use crate::context::RunningEtcd;
+use crate::context::{Context, RunningEtcd};
 use crate::etcd::{ClusterState, EtcdError, MemberStatus};
 use crate::protocol::upkeep::{Alarm, AlarmKind};
 use crate::protocol::{ConfirmedMemberList, Member};
@@ -20,9 +19,9 @@ use crate::util::log_throttle::LogThrottle;
 pub const TYPE: &str = "EtcdIsVoter";
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A join is several changes in a row, and each costs a question to every member.
-const SETTLING: Duration = Duration::from_secs(1);
+const SETTLE_DELAY: Duration = Duration::from_secs(1);
 
-/// In Kubernetes's own form. Its fields are a promise to users.
+/// This is Kubernetes's own form. Its fields are a promise to users.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Condition {
@@ -35,18 +34,59 @@ pub struct Condition {
     pub message: String,
 }
 
-/// By member name, as this member last saw them.
+/// The conditions by member name, as this member last saw them.
 pub type Conditions = RefCell<BTreeMap<String, Condition>>;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reason {
+    Voter,
+    Learner,
+    Unhealthy,
+    NotAMember,
+}
+
+impl Reason {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Voter => "Voter",
+            Self::Learner => "Learner",
+            Self::Unhealthy => "Unhealthy",
+            Self::NotAMember => "NotAMember",
+        }
+    }
+}
+
+/// A condition to publish on the object with a member's name.
+struct Patch {
+    name: String,
+    condition: Condition,
+    policy: Policy,
+}
+
 impl Condition {
-    fn new(reason: &str, message: String) -> Self {
-        let (now, status) = (Some(clock::rfc3339(clock::now())), if reason == "Voter" { "True" } else { "False" });
-        let (kind, status, reason) = (TYPE.to_owned(), status.to_owned(), reason.to_owned());
-        Self { kind, status, last_heartbeat_time: now.clone(), last_transition_time: now, reason, message }
+    fn new(reason: Reason, message: String) -> Self {
+        let now = Some(clock::rfc3339(clock::now()));
+        let status = if reason == Reason::Voter { "True" } else { "False" };
+        Self {
+            kind: TYPE.to_owned(),
+            status: status.to_owned(),
+            last_heartbeat_time: now.clone(),
+            last_transition_time: now,
+            reason: reason.name().to_owned(),
+            message,
+        }
+    }
+
+    /// Whether a condition that is stored in Kubernetes speaks of that cluster.
+    ///
+    /// `cluster <id>` in the message is a released format: a condition has no field for the id, and any release may
+    /// have written the stored one. So `not_a_member` and `of` must keep those words.
+    pub(super) fn names_cluster(&self, cluster_id: u64) -> bool {
+        self.message.contains(&format!("cluster {cluster_id:x}"))
     }
 
     pub fn not_a_member(cluster_id: u64) -> Self {
-        Self::new("NotAMember", format!("not a member of cluster {cluster_id:x}"))
+        Self::new(Reason::NotAMember, format!("not a member of cluster {cluster_id:x}"))
     }
 
     /// `status` is the member's answer on its client port.
@@ -59,7 +99,7 @@ impl Condition {
         let place = format!("member {:x} of cluster {cluster_id:x}", member.id);
         let accused = Alarm { kind: AlarmKind::Corrupt, member_id: member.id };
         let problem = match status {
-            _ if member.is_learner => return Self::new("Learner", format!("{place} is a learner")),
+            _ if member.is_learner => return Self::new(Reason::Learner, format!("{place} is a learner")),
             Ok(status) if status.leader_id == 0 => Some("has no leader".to_owned()),
             Ok(status) => status.alarms.contains(&accused).then(|| "has a CORRUPT alarm".to_owned()),
             // Its client port may be closed to this member.
@@ -71,8 +111,8 @@ impl Condition {
             Err(error) => Some(format!("does not serve: {error}")),
         };
         match problem {
-            Some(problem) => Self::new("Unhealthy", format!("{place} {problem}")),
-            None => Self::new("Voter", format!("{place} votes")),
+            Some(problem) => Self::new(Reason::Unhealthy, format!("{place} {problem}")),
+            None => Self::new(Reason::Voter, format!("{place} votes")),
         }
     }
 
@@ -95,34 +135,23 @@ pub fn name_of(context: &Context, member: &Member) -> Option<String> {
 /// Every voter with quorum keeps the table. The leader also publishes it, so a dead member's changes too.
 pub(super) async fn refresh(context: &Context, conditions: &Conditions) {
     let upkeep = &context.settings.init.upkeep;
-
-    let (mut log, mut looks_unready) = (LogThrottle::default(), 0_u32);
+    let mut log = LogThrottle::default();
+    let mut rounds_unready = 0;
     loop {
         if tokio::time::timeout(upkeep.condition_interval, context.status.members_changed.notified()).await.is_ok() {
-            tokio::time::sleep(SETTLING).await;
+            tokio::time::sleep(SETTLE_DELAY).await;
         }
-        let patches = match async { survey(context, &*context.status.etcd()?, conditions).await.ok() }.await {
-            Some(patches) => {
-                looks_unready = 0;
-                patches
-            }
-            // Without quorum nobody speaks for this member, and its last word may be that it votes.
-            None => match Probe::Ready.assess(context, PROBE_TIMEOUT).await {
-                Ok(_) => Vec::new(),
-                Err(cause) => {
-                    let (name, own) = (
-                        &context.settings.name,
-                        Condition::new("Unhealthy", format!("this member is not ready: {cause}")),
-                    );
-                    let own = own.after(conditions.borrow().get(name));
-                    conditions.borrow_mut().insert(name.clone(), own.clone());
-                    looks_unready = looks_unready.saturating_add(1);
-                    Vec::from_iter((looks_unready > 1).then(|| (name.clone(), own, Policy::IfTrue)))
-                }
-            },
+        let patches = if let Some(etcd) = context.status.etcd()
+            && let Ok(patches) = survey(context, &etcd, conditions).await
+        {
+            rounds_unready = 0;
+            patches
+        } else {
+            Vec::from_iter(assess_alone(context, conditions, &mut rounds_unready).await)
         };
-        let Some((server, objects)) = upkeep.api_server.as_ref().zip(upkeep.conditions_on) else { continue };
-        for (name, condition, policy) in patches {
+        let Some(server) = &upkeep.api_server else { continue };
+        let Some(objects) = upkeep.conditions_on else { continue };
+        for Patch { name, condition, policy } in patches {
             if let Err(error) = publish(server, objects, &name, condition, policy).await {
                 log.warn(format!("Cannot publish {TYPE} of {name}: {error:#}"));
             }
@@ -130,21 +159,29 @@ pub(super) async fn refresh(context: &Context, conditions: &Conditions) {
     }
 }
 
-/// Gives what to publish, which on a follower is nothing.
-async fn survey(
-    context: &Context,
-    etcd: &RunningEtcd,
-    conditions: &Conditions,
-) -> Result<Vec<(String, Condition, Policy)>, EtcdError> {
+/// Without quorum no leader speaks for this member, and its stored condition may still say that it votes. So it
+/// corrects that itself, from the second round in which it is not ready.
+async fn assess_alone(context: &Context, conditions: &Conditions, rounds_unready: &mut u32) -> Option<Patch> {
+    let cause = Probe::Ready.assess(context, PROBE_TIMEOUT).await.err()?;
+    let name = context.settings.name.clone();
+    let condition = Condition::new(Reason::Unhealthy, format!("this member is not ready: {cause}"));
+    let condition = condition.after(conditions.borrow().get(&name));
+    conditions.borrow_mut().insert(name.clone(), condition.clone());
+    *rounds_unready = rounds_unready.saturating_add(1);
+    (*rounds_unready > 1).then_some(Patch { name, condition, policy: Policy::IfTrue })
+}
+
+/// Asks every member, and updates `conditions`. Gives what to publish, which on a follower is nothing.
+async fn survey(context: &Context, etcd: &RunningEtcd, conditions: &Conditions) -> Result<Vec<Patch>, EtcdError> {
     let client = etcd.client().await?;
     let ClusterState { list: ConfirmedMemberList { cluster_id, members, retired, .. }, lineage, .. } =
         client.cluster_state().await?;
-    let own = client.status().await?;
-    let own_id = own.member_id;
+    let local_status = client.status().await?;
     let assess = async |member: &Member| {
-        let status = match member.id == own_id {
-            true => Ok(own.clone()),
-            false => context.connector.reach(member).await.map(|reached| reached.status),
+        let status = if member.id == local_status.member_id {
+            Ok(local_status.clone())
+        } else {
+            context.connector.reach(member).await.map(|reached| reached.status)
         };
         Some((name_of(context, member)?, Condition::of(context, member, cluster_id, status.as_ref()).await))
     };
@@ -160,10 +197,14 @@ async fn survey(
     }
     conditions.replace(table.clone());
 
+    if !local_status.is_leader() {
+        return Ok(Vec::new());
+    }
     let stale_after = 3 * context.settings.init.upkeep.condition_interval;
-    let policy = |name: &String| {
-        if listed.contains(name) { Policy::Always } else { Policy::IfOursOrStale { cluster_id, stale_after } }
+    let patch = |(name, condition)| {
+        let policy =
+            if listed.contains(&name) { Policy::Always } else { Policy::IfOursOrStale { cluster_id, stale_after } };
+        Patch { name, condition, policy }
     };
-    let to_publish = table.iter().filter(|_| own.is_leader());
-    Ok(to_publish.map(|(name, condition)| (name.clone(), condition.clone(), policy(name))).collect())
+    Ok(table.into_iter().map(patch).collect())
 }

@@ -15,8 +15,8 @@ use crate::context::Context;
 use crate::net::HttpConnection;
 
 /// The header in which a caller says how many milliseconds it has.
-pub const LIMIT: &str = "etcd-init-limit";
-/// So that the cause of a failure arrives before the caller gives up.
+pub const TIMEOUT_HEADER: &str = "etcd-init-limit";
+/// The init gets this much less time, so that the cause of a failure arrives before the caller gives up.
 const MARGIN: Duration = Duration::from_millis(200);
 
 #[derive(Debug)]
@@ -31,18 +31,22 @@ impl fmt::Display for NoInit {
 impl std::error::Error for NoInit {}
 
 /// Members can share a network namespace, so the name is this member's.
-fn own_name(context: &Context) -> String {
+fn name_of_member(context: &Context) -> String {
     let member = format!("{} {}", context.volume.data_dir.path.display(), context.peer_urls().join(","));
     format!("etcd-init/{}", hex::encode(&digest(&SHA256, member.as_bytes()).as_ref()[..16]))
 }
 
-/// For a probe that does not see the flags that PID 1 was given.
+/// This second name serves a probe that does not see the flags that PID 1 was given.
 fn name_of_pid_1() -> Option<String> {
     Some(format!("etcd-init/pid-1-of-{}", std::fs::metadata("/proc/self/ns/pid").ok()?.ino()))
 }
 
 pub(super) fn names(context: &Context) -> Vec<String> {
-    [own_name(context)].into_iter().chain(name_of_pid_1().filter(|_| std::process::id() == 1)).collect()
+    let mut names = vec![name_of_member(context)];
+    if std::process::id() == 1 {
+        names.extend(name_of_pid_1());
+    }
+    names
 }
 
 pub(super) fn bind(name: &str) -> io::Result<UnixListener> {
@@ -51,16 +55,22 @@ pub(super) fn bind(name: &str) -> io::Result<UnixListener> {
     UnixListener::from_std(listener)
 }
 
-/// Says whether the init answered with a success, and what.
-pub async fn get(context: &Context, route: &str, limit: Duration) -> Result<(bool, String)> {
-    let mut stream = UnixStream::connect(format!("\0{}", own_name(context))).await;
-    if let Some(name) = name_of_pid_1().filter(|_| stream.is_err()) {
+pub struct Answer {
+    pub is_success: bool,
+    pub text: String,
+}
+
+pub async fn get(context: &Context, route: &str, timeout: Duration) -> Result<Answer> {
+    let mut stream = UnixStream::connect(format!("\0{}", name_of_member(context))).await;
+    if stream.is_err()
+        && let Some(name) = name_of_pid_1()
+    {
         stream = UnixStream::connect(format!("\0{name}")).await;
     }
     let stream = stream.ok().ok_or_else(|| NoInit(context.volume.data_dir.path.clone()))?;
     let mut init = HttpConnection::over(Box::new(stream), "localhost".to_owned()).await?;
-    init.timeout = limit;
-    let left = (limit - MARGIN.min(limit / 4)).as_millis().to_string();
-    let reply = init.get(route, &[(LIMIT, &left)]).await.context("the init does not respond")?;
-    Ok((reply.status.is_success(), String::from_utf8_lossy(&reply.body).trim().to_owned()))
+    init.timeout = timeout;
+    let left = (timeout - MARGIN.min(timeout / 4)).as_millis().to_string();
+    let reply = init.get(route, &[(TIMEOUT_HEADER, &left)]).await.context("the init does not respond")?;
+    Ok(Answer { is_success: reply.status.is_success(), text: String::from_utf8_lossy(&reply.body).trim().to_owned() })
 }

@@ -14,11 +14,11 @@ use crate::protocol::Mode;
 use crate::volume::{SetAside, Volume};
 
 /// S3 charges for each listing.
-const S3_LISTING_LIFETIME: Duration = Duration::from_secs(60);
+const S3_LISTING_INTERVAL: Duration = Duration::from_secs(60);
 /// A store that is slower than this shows in the next scrape.
 const LISTING_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Read from the store, so that it counts a CronJob's snapshots and outlives a restart.
+/// This is read from the store, so that it counts a CronJob's snapshots and outlives a restart.
 #[derive(Default)]
 pub(super) struct LastSnapshot {
     item: RefCell<Option<Item>>,
@@ -27,11 +27,13 @@ pub(super) struct LastSnapshot {
 }
 
 async fn refresh_last_snapshot(health: Rc<Health>) {
-    let (store, last) = (&health.context.settings.init.snapshots.store, &health.last_snapshot);
-    let is_fresh = store.is_s3() && last.listed_at.get().is_some_and(|at| at.elapsed() < S3_LISTING_LIFETIME);
-    if is_fresh || last.is_listing.replace(true) {
+    let store = &health.context.settings.init.snapshots.store;
+    let last = &health.last_snapshot;
+    let is_fresh = store.is_s3() && last.listed_at.get().is_some_and(|at| at.elapsed() < S3_LISTING_INTERVAL);
+    if is_fresh || last.is_listing.get() {
         return;
     }
+    last.is_listing.set(true);
     if let Ok(items) = health.context.with_catalog(store, |catalog| catalog.store.list()).await {
         // A file from a fast clock would hide that saving has stopped.
         let is_past = |item: &Item| item.time() <= crate::util::clock::now() + 60;

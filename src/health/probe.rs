@@ -24,7 +24,7 @@ pub enum Probe {
     Startup,
 }
 
-/// A pass, perhaps with a note, or the cause of a error.
+/// A pass, perhaps with a note, or the cause of a failure.
 pub type Verdict = Result<Option<String>, String>;
 
 impl Probe {

@@ -11,45 +11,54 @@ use super::{Health, Probe, control, metrics};
 use crate::net::Listeners;
 use crate::util::log_throttle::LogThrottle;
 
-/// Longer than an ordinary election, so that one fails no probe.
-const DEFAULT_LIMIT: Duration = Duration::from_secs(2);
-/// Inside a connection's lifetime.
-const LONGEST_LIMIT: Duration = Duration::from_secs(4);
-const BIND_RETRY: Duration = Duration::from_millis(500);
+/// This is longer than an ordinary election, so that one fails no probe.
+const DEFAULT_PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+/// The answer must leave before the server drops the connection.
+const MAX_PROBE_TIMEOUT: Duration = Duration::from_secs(4);
+const BIND_RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
 /// A port or a name that is taken, as by an init that is still stopping, is tried until it is free.
 pub(super) async fn listen(health: Rc<Health>) {
     let context = health.context.clone();
     let handler = async move |request| respond(&health, request).await;
-    let (mut listeners, mut log) = (Listeners::default(), LogThrottle::default());
-    let (mut names, mut url) = (control::names(&context), context.settings.init.upkeep.http.clone());
+    let mut listeners = Listeners::default();
+    let mut log = LogThrottle::default();
+    let mut unbound_names = control::names(&context);
+    let mut unbound_url = context.settings.init.upkeep.http.clone();
     loop {
-        names.retain(|name| control::bind(name).map(|socket| listeners.add_socket(socket, handler.clone())).is_err());
-        url.take_if(|url| {
-            let added = listeners.add(url, None, handler.clone());
-            added.map_err(|error| log.warn(format!("ETCD_INIT_HTTP_ADDRESS: cannot listen on {url}: {error}"))).is_ok()
-        });
-        if names.is_empty() && url.is_none() {
+        for name in std::mem::take(&mut unbound_names) {
+            match control::bind(&name) {
+                Ok(socket) => listeners.add_socket(socket, handler.clone()),
+                Err(_) => unbound_names.push(name),
+            }
+        }
+        if let Some(address) = &unbound_url {
+            match listeners.add(address, None, handler.clone()) {
+                Ok(()) => unbound_url = None,
+                Err(error) => log.warn(format!("ETCD_INIT_HTTP_ADDRESS: cannot listen on {address}: {error}")),
+            }
+        }
+        if unbound_names.is_empty() && unbound_url.is_none() {
             return std::future::pending().await;
         }
-        tokio::time::sleep(BIND_RETRY).await;
+        tokio::time::sleep(BIND_RETRY_INTERVAL).await;
     }
 }
 
 async fn respond(health: &Rc<Health>, request: Request<Incoming>) -> Response<String> {
-    let asked = request.headers().get(control::LIMIT).and_then(|value| value.to_str().ok()?.parse().ok());
-    let limit = asked.map_or(DEFAULT_LIMIT, Duration::from_millis).min(LONGEST_LIMIT);
+    let asked = request.headers().get(control::TIMEOUT_HEADER).and_then(|value| value.to_str().ok()?.parse().ok());
+    let timeout = asked.map_or(DEFAULT_PROBE_TIMEOUT, Duration::from_millis).min(MAX_PROBE_TIMEOUT);
     let path = request.uri().path();
     if ![Method::GET, Method::HEAD].contains(request.method()) {
         return reply(StatusCode::METHOD_NOT_ALLOWED, TEXT, "use GET".to_owned());
     }
     match (path, Probe::ALL.into_iter().find(|probe| probe.route() == path)) {
-        (_, Some(probe)) => match probe.assess(&health.context, limit).await {
+        (_, Some(probe)) => match probe.assess(&health.context, timeout).await {
             Ok(None) => reply(StatusCode::OK, TEXT, "ok".to_owned()),
             Ok(Some(note)) => reply(StatusCode::OK, TEXT, format!("ok: {note}")),
             Err(cause) => reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, format!("not {}: {cause}", probe.adjective())),
         },
-        ("/status", _) => reply(StatusCode::OK, "application/json", status(health, limit).await),
+        ("/status", _) => reply(StatusCode::OK, "application/json", status(health, timeout).await),
         ("/metrics", _) => match metrics::render(health).await {
             Ok(text) => reply(StatusCode::OK, prometheus::TEXT_FORMAT, text.trim_end().to_owned()),
             Err(error) => reply(StatusCode::INTERNAL_SERVER_ERROR, TEXT, error.to_string()),
@@ -68,9 +77,9 @@ fn reply(status: StatusCode, kind: &'static str, body: String) -> Response<Strin
 }
 
 /// Its fields are a promise to users. It asks no peer.
-async fn status(health: &Health, limit: Duration) -> String {
+async fn status(health: &Health, timeout: Duration) -> String {
     let context = &health.context;
-    let (live, ready) = tokio::join!(Probe::Live.assess(context, limit), Probe::Ready.assess(context, limit));
+    let (live, ready) = tokio::join!(Probe::Live.assess(context, timeout), Probe::Ready.assess(context, timeout));
     let reason = context.status.reason();
     let status = json!({
         "name": context.settings.name,

@@ -10,7 +10,7 @@ use crate::health::{Probe, control};
 
 pub async fn health(context: &Context, probe: Probe, timeout: Duration) -> Result<()> {
     let answer = control::get(context, probe.route(), timeout).await;
-    let (passes, text) = answer.with_context(|| format!("not {}", probe.adjective()))?;
+    let control::Answer { is_success: passes, text } = answer.with_context(|| format!("not {}", probe.adjective()))?;
     ensure!(passes, text);
     print(&text)
 }

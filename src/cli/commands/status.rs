@@ -113,7 +113,7 @@ async fn conditions(
     answers: &[Answer],
     cluster_id: u64,
 ) -> BTreeMap<String, Condition> {
-    let told = control::get(context, "/status", Duration::from_secs(1)).await.map(|(_, json)| json).unwrap_or_default();
+    let told = control::get(context, "/status", Duration::from_secs(1)).await.map(|answer| answer.text).unwrap_or_default();
     let mut told = serde_json::from_str::<serde_json::Value>(&told).unwrap_or_default();
     let earlier: BTreeMap<String, Condition> =
         told.get_mut("conditions").and_then(|all| serde_json::from_value(all.take()).ok()).unwrap_or_default();
