@@ -11,10 +11,10 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
-use self::commands::{Origin, snapshot};
+use self::commands::{OpenStore, Origin, snapshot};
 use self::grammar::{Cli, Command, EtcdFlags, Reset, SetAside, Snapshot};
-use self::spellings::{Spelling, normalise};
-use crate::config::Settings;
+use self::spellings::{CommandLine, Spelling, normalise};
+use crate::config::{Report, Settings};
 use crate::context::Context;
 use crate::process::{Signals, run_in_foreground};
 use crate::volume;
@@ -22,27 +22,32 @@ use crate::volume;
 pub fn main() -> ! {
     #[cfg(target_env = "gnu")]
     crate::process::name_services::keep_to_built_in();
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().thread_keep_alive(Duration::from_secs(2)).build();
-    let ran = runtime.map(|runtime| {
-        let code = tokio::task::LocalSet::new().block_on(&runtime, Box::pin(dispatch()));
-        // Dropping the runtime would wait for a DNS lookup or a hash that nobody needs any more.
-        runtime.shutdown_background();
-        code
-    });
-    std::process::exit(ran.map_err(Into::into).and_then(|code| code).unwrap_or_else(|error| {
-        match tracing::dispatcher::has_been_set() {
-            true => tracing::error!("{error:#}"),
-            false => eprintln!("etcd-init: {error:#}"),
+    let code = match run_to_completion() {
+        Ok(code) => code,
+        Err(error) if tracing::dispatcher::has_been_set() => {
+            tracing::error!("{error:#}");
+            1
         }
-        1
-    }))
+        Err(error) => {
+            eprintln!("etcd-init: {error:#}");
+            1
+        }
+    };
+    std::process::exit(code)
+}
+
+fn run_to_completion() -> Result<i32> {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().thread_keep_alive(Duration::from_secs(2)).build()?;
+    let code = tokio::task::LocalSet::new().block_on(&runtime, Box::pin(dispatch()));
+    // Dropping the runtime would wait for a DNS lookup or a hash that nobody needs any more.
+    runtime.shutdown_background();
+    code
 }
 
 async fn dispatch() -> Result<i32> {
     let signals = Signals::take()?;
-    let (words, spelling) = normalise(std::env::args_os().collect());
-    let is_script = spelling == Spelling::Script;
+    let CommandLine { words, spelling } = normalise(std::env::args_os().collect());
     let command = Cli::parse_from(words).command.unwrap_or(Command::Run(EtcdFlags::default()));
     let flags = match &command {
         Command::Other(words) => {
@@ -50,13 +55,7 @@ async fn dispatch() -> Result<i32> {
             program.args(&words[1..]);
             return Ok(run_in_foreground(signals, program).await);
         }
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(*shell, &mut Cli::command(), "etcd-init", &mut script);
-            // In bash's script, clap_complete spells a name with a hyphen in two ways, and nothing matches.
-            let script = String::from_utf8_lossy(&script).replace("etcd__subcmd__init", "etcd__init");
-            return commands::print(&script).map(|()| 0);
-        }
+        Command::Completions { shell } => return print_completions(*shell).map(|()| 0),
         Command::Run(etcd) | Command::Config(etcd) | Command::Plan { etcd, .. } => etcd.flags.as_slice(),
         _ => &[],
     };
@@ -70,54 +69,66 @@ async fn dispatch() -> Result<i32> {
     let (children, mut stop) = signals.supervise();
     let context = Context::new(settings, children);
     if let Command::Run(_) = command {
-        // On the heap, or every probe would pay for its size.
-        return Box::pin(commands::run(context, report, spelling == Spelling::Etcd, stop)).await;
+        let open_store = if spelling == Spelling::Etcd { OpenStore::Allowed } else { OpenStore::NeedsConsent };
+        // The future is on the heap, or every probe would pay for its size.
+        return Box::pin(commands::run(context, report, open_store, stop)).await;
     }
-    let work = async {
-        match command {
-            Command::Plan { format, .. } => return commands::plan(&context, report, format.json).await,
-            Command::Config(_) => return commands::config(&context, report).await,
-            Command::Setup => return commands::setup(&context, report).await,
-            Command::Health { timeout, .. } if is_script => {
-                return commands::healthcheck(&context, timeout).await.map(|()| 0);
-            }
-            // The init has the settings, and a probe needs only its name.
-            Command::Health { probe, timeout } => return commands::health(&context, probe, timeout).await.map(|()| 0),
-            // These run again and again, and the member's own start has logged the warnings.
-            _ => report.warnings.clear(),
-        }
-        if !report.log() {
-            return Ok(1);
-        }
-        match command {
-            Command::Status(format) => commands::status(&context, format.json).await,
-            Command::Defrag { threshold } => commands::defrag(&context, threshold.filter(|percent| *percent > 0)).await,
-            Command::Preupgrade => commands::preupgrade(&context).await,
-            Command::Prestop => commands::prestop(&context, is_script).await,
-            Command::CreateSecret { name } => commands::create_secret(&context, &name).await,
-            Command::Snapshot(_) if is_script => snapshot::save_by_minute(&context).await,
-            Command::Reset(arguments) => reset(&context, arguments).await,
-            Command::Snapshot(command) => with_snapshots(&context, command).await,
-            Command::Pause => commands::pause(&context),
-            Command::Resume => commands::resume(&context),
-            Command::SetAside(SetAside::Clear(consent)) => commands::clear_set_aside(&context, consent.yes).await,
-            Command::Run(_)
-            | Command::Plan { .. }
-            | Command::Config(_)
-            | Command::Setup
-            | Command::Completions { .. }
-            | Command::Health { .. }
-            | Command::Etcdctl { .. }
-            | Command::Other(_) => {
-                unreachable!("handled above")
-            }
-        }
-        .map(|()| 0)
-    };
     tokio::select! {
-        code = work => code,
+        code = run_command(&context, command, spelling, report) => code,
         () = stop.requested() => anyhow::bail!("stopped by a signal before it finished"),
     }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "etcd-init", &mut script);
+    // In bash's script, clap_complete spells a name with a hyphen in two ways, and nothing matches.
+    let script = String::from_utf8_lossy(&script).replace("etcd__subcmd__init", "etcd__init");
+    commands::print(&script)
+}
+
+/// Runs a command that ends by itself, and that a signal may cut short.
+async fn run_command(context: &Context, command: Command, spelling: Spelling, mut report: Report) -> Result<i32> {
+    let is_script = spelling == Spelling::Script;
+    match command {
+        Command::Plan { format, .. } => return commands::plan(context, report, format.json).await,
+        Command::Config(_) => return commands::config(context, report).await,
+        Command::Setup => return commands::setup(context, report).await,
+        Command::Health { timeout, .. } if is_script => {
+            return commands::healthcheck(context, timeout).await.map(|()| 0);
+        }
+        // The init has the settings, and a probe needs only its name.
+        Command::Health { probe, timeout } => return commands::health(context, probe, timeout).await.map(|()| 0),
+        // These run again and again, and the member's own start has logged the warnings.
+        _ => report.warnings.clear(),
+    }
+    if !report.log() {
+        return Ok(1);
+    }
+    match command {
+        Command::Status(format) => commands::status(context, format.json).await,
+        Command::Defrag { threshold } => commands::defrag(context, threshold.filter(|percent| *percent > 0)).await,
+        Command::Preupgrade => commands::preupgrade(context).await,
+        Command::Prestop => commands::prestop(context, is_script).await,
+        Command::CreateSecret { name } => commands::create_secret(context, &name).await,
+        Command::Snapshot(_) if is_script => snapshot::save_by_minute(context).await,
+        Command::Reset(arguments) => reset(context, arguments).await,
+        Command::Snapshot(command) => with_snapshots(context, command).await,
+        Command::Pause => commands::pause(context),
+        Command::Resume => commands::resume(context),
+        Command::SetAside(SetAside::Clear(consent)) => commands::clear_set_aside(context, consent.yes).await,
+        Command::Run(_)
+        | Command::Plan { .. }
+        | Command::Config(_)
+        | Command::Setup
+        | Command::Completions { .. }
+        | Command::Health { .. }
+        | Command::Etcdctl { .. }
+        | Command::Other(_) => {
+            unreachable!("handled above")
+        }
+    }
+    .map(|()| 0)
 }
 
 async fn reset(context: &Context, arguments: Reset) -> Result<()> {
@@ -133,7 +144,7 @@ async fn reset(context: &Context, arguments: Reset) -> Result<()> {
 
 async fn with_snapshots(context: &Context, command: Snapshot) -> Result<()> {
     match command {
-        Snapshot::Save { destination, format } => snapshot::save(context, destination, format.json).await,
+        Snapshot::Save { destination, format } => snapshot::save(context, destination, format).await,
         Snapshot::List { store, format } => snapshot::list_all(context, store, format.json).await,
         Snapshot::Verify { snapshots, format } => snapshot::verify(context, snapshots, format.json).await,
         Snapshot::Prune { store, dry_run, format } => snapshot::prune(context, store, dry_run, format.json).await,

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 
-use super::{own_etcd, print};
+use super::{local_etcd, print};
 use crate::context::Context;
 use crate::health::{Probe, control};
 
 pub async fn health(context: &Context, probe: Probe, timeout: Duration) -> Result<()> {
     let answer = control::get(context, probe.route(), timeout).await;
-    let control::Answer { is_success: passes, text } = answer.with_context(|| format!("not {}", probe.adjective()))?;
-    ensure!(passes, text);
+    let control::Answer { is_success, text } = answer.with_context(|| format!("not {}", probe.adjective()))?;
+    ensure!(is_success, text);
     print(&text)
 }
 
@@ -19,7 +19,7 @@ pub async fn health(context: &Context, probe: Probe, timeout: Duration) -> Resul
 pub async fn healthcheck(context: &Context, timeout: Duration) -> Result<()> {
     match health(context, Probe::Ready, timeout).await {
         Err(error) if error.is::<control::NoInit>() => {
-            let read = async { own_etcd(context).await?.read_through_quorum().await };
+            let read = async { local_etcd(context).await?.read_through_quorum().await };
             read.await.map_err(|error| anyhow!("{error:#}, and no etcd serves: {error}"))?;
             print("ok")
         }

@@ -24,7 +24,8 @@ pub fn resume(context: &Context) -> Result<()> {
 }
 
 pub async fn clear_set_aside(context: &Context, is_confirmed: bool) -> Result<()> {
-    let (copies, dbs) = (context.volume.set_aside_copies()?, context.volume.upgrade_copies()?);
+    let copies = context.volume.set_aside_copies()?;
+    let dbs = context.volume.upgrade_copies()?;
     if copies.is_empty() && dbs.is_empty() {
         return print("Nothing is set aside.");
     }
@@ -35,8 +36,12 @@ pub async fn clear_set_aside(context: &Context, is_confirmed: bool) -> Result<()
         print(&format!("Will delete {} ({})", path.display(), human_size(path.metadata()?.len())))?;
     }
     confirm(is_confirmed).await?;
-    dbs.iter().try_for_each(|path| durable::remove(path))?;
-    copies.iter().try_for_each(|copy| copy.delete())?;
+    for path in &dbs {
+        durable::remove(path)?;
+    }
+    for copy in &copies {
+        copy.delete()?;
+    }
     print("Deleted.")
 }
 
@@ -54,8 +59,8 @@ pub(super) async fn confirm(is_confirmed: bool) -> Result<()> {
 /// `docker exec` may be root where the init is not, and the init must be able to read the file.
 pub(super) fn become_owner(context: &Context) -> Result<()> {
     match context.volume.state_dir().metadata().or_else(|_| context.volume.data_dir.path.metadata()) {
-        Ok(found) if geteuid().is_root() && found.uid() != 0 => {
-            Daemon { uid: found.uid().into(), gid: found.gid().into() }.assume()
+        Ok(metadata) if geteuid().is_root() && metadata.uid() != 0 => {
+            Daemon { uid: metadata.uid().into(), gid: metadata.gid().into() }.assume()
         }
         _ => Ok(()),
     }

@@ -22,7 +22,7 @@ pub use reset::{Origin, cancel_reset, reset};
 pub use restore::restore_to;
 pub use secret::create_secret;
 pub use shrink::{prestop, preupgrade};
-pub use start::{config, plan, run, setup};
+pub use start::{OpenStore, config, plan, run, setup};
 pub use status::status;
 
 pub use output::print;
@@ -47,7 +47,7 @@ async fn find_cluster(context: &Context) -> Option<LocalMemberList> {
 /// A client of a voter with quorum: this member if it is one, or else any that its settings lead to.
 async fn find_voter(context: &Context) -> Result<EtcdClient, EtcdError> {
     let Context { connector, settings, .. } = context;
-    let own_error = match own_voter(context).await {
+    let local_error = match local_voter(context).await {
         Ok(voter) => return Ok(voter.client),
         Err(error) => error,
     };
@@ -58,23 +58,23 @@ async fn find_voter(context: &Context) -> Result<EtcdClient, EtcdError> {
     } else if settings.has_member_list {
         voter_at_listed_urls(context).await?
     } else {
-        return Err(own_error);
+        return Err(local_error);
     };
     Ok(voter.client)
 }
 
-/// For a Job, whose list holds client URLs.
+/// A Job's member list holds client URLs, so those can be asked as they are.
 async fn voter_at_listed_urls(context: &Context) -> Result<Voter, EtcdError> {
     let urls: Vec<_> = context.settings.members.iter().flat_map(|member| member.urls.clone()).collect();
     context.connector.voter_at(&urls).await
 }
 
-async fn own_voter(context: &Context) -> Result<Voter, EtcdError> {
-    Voter::confirm(own_etcd(context).await?).await
+async fn local_voter(context: &Context) -> Result<Voter, EtcdError> {
+    Voter::confirm(local_etcd(context).await?).await
 }
 
 /// The etcd that an init runs beside this command, by its private socket if it has one.
-async fn own_etcd(context: &Context) -> Result<EtcdClient, EtcdError> {
+async fn local_etcd(context: &Context) -> Result<EtcdClient, EtcdError> {
     match context.connector.connect_locally(Some(&context.volume.state_dir())).await {
         Ok(client) => Ok(client),
         Err(_) => context.connector.connect_locally(None).await,

@@ -12,8 +12,9 @@ pub fn on_terminal(verb: &'static str) -> Option<Progress> {
     let shown = AtomicU64::new(u64::MAX);
     let show = move |done: u64, total: u64| {
         let percent = done.saturating_mul(100).checked_div(total).unwrap_or(100);
+        let last_shown = shown.swap(percent, Ordering::Relaxed);
         match percent {
-            _ if shown.swap(percent, Ordering::Relaxed) == percent => {}
+            _ if percent == last_shown => {}
             100.. => eprint!("\r\x1b[K"),
             _ => eprint!("\r\x1b[K{verb} {} of {} ({percent}%)", human_size(done), human_size(total)),
         }

@@ -1,10 +1,13 @@
 //! `reset`: the manual form of a recovery. It leaves a request on the volume, and the inits do the rest.
 
+use std::fs::File;
+use std::sync::Arc;
+
 use anyhow::{Result, anyhow, bail, ensure};
 
 use super::manual::{become_owner, confirm};
 use super::print;
-use super::snapshot::open_one;
+use super::snapshot::{Located, open_one};
 use crate::backup::Opened;
 use crate::context::Context;
 use crate::protocol::reset::{ResetObservation, ResetRefusal, ResetRequest, ResetScope, ResetSource};
@@ -48,34 +51,7 @@ pub async fn reset(context: &Context, from: Origin, without: Vec<String>, is_con
     let ResetScope { serving, replaces } = scope.map_err(explain_refusal)?;
     request.replaces = replaces;
 
-    let (source, file, mut lines) = match from {
-        Origin::Freshest => {
-            observer.examine_sources(&mut seen).await?;
-            (ResetSource::Freshest, None, describe_freshest(context, &seen)?)
-        }
-        Origin::Data => {
-            let has_data =
-                matches!(seen.volume.contents, Contents::Data(_)) || seen.me.set_aside != SourceStatus::Nothing;
-            ensure!(has_data, "{name} has no data, in use or set aside; {UNCHANGED}");
-            (
-                ResetSource::Data,
-                None,
-                vec![format!("A new cluster is founded from the data of {name}, even if a fresher copy exists.")],
-            )
-        }
-        Origin::Nothing => (ResetSource::Empty, None, vec!["A new, empty cluster is founded.".to_owned()]),
-        Origin::Snapshot(which) => {
-            let (label, Opened { item, file, metadata }) = open_one(context, which).await?;
-            let (revision, age) = (metadata.history.revision, clock::age(item.time()));
-            let line =
-                format!("A new cluster is founded from {label} (revision {revision}, {age}). Later writes are lost.");
-            (
-                ResetSource::File { label, written_at: item.time(), member_id: metadata.member_id },
-                Some(file),
-                vec![line],
-            )
-        }
-    };
+    let ChosenSource { source, file, mut lines } = choose_source(context, from, &mut observer, &mut seen).await?;
     request.source = source;
     lines.extend(consequences(&seen, &request, serving));
     print(&lines.join("\n"))?;
@@ -85,6 +61,49 @@ pub async fn reset(context: &Context, from: Origin, without: Vec<String>, is_con
     let volume = context.volume.clone();
     off_thread(move || volume.create().and_then(|()| volume.request_reset(request, file.as_deref()))).await?;
     print("Recorded. This member's init acts on it now, or at its next start; `etcd-init status` shows the result.")
+}
+
+struct ChosenSource {
+    source: ResetSource,
+    /// The snapshot that goes to the volume with the request.
+    file: Option<Arc<File>>,
+    /// What the operator is told before the question.
+    lines: Vec<String>,
+}
+
+async fn choose_source(
+    context: &Context,
+    from: Origin,
+    observer: &mut Observer<'_>,
+    seen: &mut Observation,
+) -> Result<ChosenSource> {
+    Ok(match from {
+        Origin::Freshest => {
+            observer.examine_sources(seen).await?;
+            ChosenSource { source: ResetSource::Freshest, file: None, lines: describe_freshest(context, seen)? }
+        }
+        Origin::Data => {
+            let name = &context.settings.name;
+            let has_data =
+                matches!(seen.volume.contents, Contents::Data(_)) || seen.me.set_aside != SourceStatus::Nothing;
+            ensure!(has_data, "{name} has no data, in use or set aside; {UNCHANGED}");
+            let line = format!("A new cluster is founded from the data of {name}, even if a fresher copy exists.");
+            ChosenSource { source: ResetSource::Data, file: None, lines: vec![line] }
+        }
+        Origin::Nothing => {
+            let line = "A new, empty cluster is founded.".to_owned();
+            ChosenSource { source: ResetSource::Empty, file: None, lines: vec![line] }
+        }
+        Origin::Snapshot(which) => {
+            let Located { location: label, opened: Opened { item, file, metadata } } = open_one(context, which).await?;
+            let revision = metadata.history.revision;
+            let age = clock::age(item.time());
+            let line =
+                format!("A new cluster is founded from {label} (revision {revision}, {age}). Later writes are lost.");
+            let source = ResetSource::File { label, written_at: item.time(), member_id: metadata.member_id };
+            ChosenSource { source, file: Some(file), lines: vec![line] }
+        }
+    })
 }
 
 fn explain_refusal(refusal: ResetRefusal) -> anyhow::Error {
@@ -105,6 +124,26 @@ fn explain_refusal(refusal: ResetRefusal) -> anyhow::Error {
 }
 
 fn describe_freshest(context: &Context, seen: &Observation) -> Result<Vec<String>> {
+    let copies = describe_copies(context, seen);
+    let problems = [&seen.me.set_aside, &seen.me.snapshot].into_iter().filter_map(SourceStatus::problem);
+    if copies.is_empty() {
+        if let Some(sign) =
+            problems.chain(seen.all_reports().filter_map(|report| report.earlier_cluster.as_ref())).next()
+        {
+            bail!(
+                "there is no copy to recover from, and {sign}; {UNCHANGED}. Name one with --from, or start afresh with --empty"
+            );
+        }
+        return Ok(vec!["No member has data, so a first cluster is founded.".to_owned()]);
+    }
+    let mut lines = vec!["A new cluster is founded from the freshest of:".to_owned()];
+    lines.extend(copies.iter().map(|copy| format!("  {copy}")));
+    lines.push("Writes that are in none of these are lost.".to_owned());
+    lines.extend(problems.map(|why| format!("This goes ahead although {why}.")));
+    Ok(lines)
+}
+
+fn describe_copies(context: &Context, seen: &Observation) -> Vec<String> {
     let describe = |status: &SourceStatus| {
         status.source().map(|source| {
             format!("{} (revision {}, {})", source.label, source.history.revision, clock::age(source.written_at))
@@ -124,22 +163,7 @@ fn describe_freshest(context: &Context, seen: &Observation) -> Result<Vec<String
         _ => Some(format!("the data of {}", peer.name)),
     }));
     copies.dedup();
-    let problems = [&seen.me.set_aside, &seen.me.snapshot].into_iter().filter_map(SourceStatus::problem);
-    if copies.is_empty() {
-        if let Some(sign) =
-            problems.chain(seen.all_reports().filter_map(|report| report.earlier_cluster.as_ref())).next()
-        {
-            bail!(
-                "there is no copy to recover from, and {sign}; {UNCHANGED}. Name one with --from, or start afresh with --empty"
-            );
-        }
-        return Ok(vec!["No member has data, so a first cluster is founded.".to_owned()]);
-    }
-    let mut lines = vec!["A new cluster is founded from the freshest of:".to_owned()];
-    lines.extend(copies.iter().map(|copy| format!("  {copy}")));
-    lines.push("Writes that are in none of these are lost.".to_owned());
-    lines.extend(problems.map(|why| format!("This goes ahead although {why}.")));
-    Ok(lines)
+    copies
 }
 
 fn consequences(seen: &Observation, request: &ResetRequest, serving: Option<u64>) -> Vec<String> {

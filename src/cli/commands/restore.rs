@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::print;
-use super::snapshot::{locate, open_one};
+use super::snapshot::{Located, locate, open_one};
+use crate::backup::PlainFile;
 use crate::context::Context;
 use crate::etcd::Restore;
 use crate::recovery::create;
@@ -23,6 +24,23 @@ pub async fn restore_to(
     as_json: bool,
 ) -> Result<()> {
     let target = Volume::at(std::path::absolute(directory)?);
+    check_target(context, &target, directory)?;
+    let existed = target.data_dir.path.exists();
+    let restored = restore(context, which, &target, skip_check).await;
+    durable::remove(&target.state_dir())?;
+    if restored.is_err() && !existed {
+        let _may_never_have_been_made = std::fs::remove_dir(&target.data_dir.path);
+    }
+    let Restored { location, revision } = restored?;
+    if as_json {
+        let json = json!({ "location": location, "revision": revision, "data_dir": target.data_dir.path });
+        return print(&serde_json::to_string_pretty(&json)?);
+    }
+    print(&format!("Restored {location} (revision {revision}) to {}, as a cluster of one member", directory.display()))
+}
+
+/// `directory` is the target as the user wrote it.
+fn check_target(context: &Context, target: &Volume, directory: &Path) -> Result<()> {
     let real = |path: &Path| path.canonicalize().unwrap_or(path.to_owned());
     ensure!(
         real(&target.data_dir.path) != real(&context.volume.data_dir.path),
@@ -32,53 +50,52 @@ pub async fn restore_to(
     let is_empty = !list(&target.data_dir.path)?.iter().any(is_in_the_way)
         && list(&target.state_dir())?.iter().all(|path| path.ends_with("staging"));
     ensure!(is_empty, "--to {directory:?} is not empty; name a new directory");
-
-    let existed = target.data_dir.path.exists();
-    let restored = restore(context, which, &target, skip_check).await;
-    durable::remove(&target.state_dir())?;
-    if restored.is_err() && !existed {
-        let _may_never_have_been_made = std::fs::remove_dir(&target.data_dir.path);
-    }
-    let (location, revision) = restored?;
-    print(&match as_json {
-        true => serde_json::to_string_pretty(
-            &json!({ "location": location, "revision": revision, "data_dir": target.data_dir.path }),
-        )?,
-        false => {
-            format!("Restored {location} (revision {revision}) to {}, as a cluster of one member", directory.display())
-        }
-    })
+    Ok(())
 }
 
-/// Gives the snapshot's location and revision.
-async fn restore(context: &Context, which: Option<String>, target: &Volume, skip_check: bool) -> Result<(String, u64)> {
-    let (binary, founder) = (context.binary()?, create::founder_options(context));
-    let plain =
-        match which.as_deref().map(|text| locate(context, text)).transpose()?.filter(|(store, _)| !store.is_s3()) {
-            Some((store, name)) => context.with_catalog(&store, move |catalog| catalog.plain_file(&name)).await?,
-            None => None,
-        };
+struct Restored {
+    location: String,
+    revision: u64,
+}
+
+async fn restore(context: &Context, which: Option<String>, target: &Volume, skip_check: bool) -> Result<Restored> {
+    let binary = context.binary()?;
+    let founder = create::founder_options(context);
+    let plain = plain_file(context, which.as_deref()).await?;
     target.create()?;
     let staging = target.staging()?;
     let into = &staging.volume.data_dir;
-    let (location, opened) = match plain {
-        // It is hashed while etcd's tool copies it.
-        Some(crate::backup::PlainFile { file, .. }) => {
+    let Located { location, opened } = match plain {
+        // The file is hashed while etcd's tool copies it.
+        Some(PlainFile { file, .. }) => {
             let restored =
                 Restore { db: &file, revisions_behind: 0, founder: &founder, into }.run(binary, &context.children);
             let (opened, restored) = tokio::join!(open_one(context, which), restored);
-            opened.and_then(|opened| restored.map(|()| opened))?
+            let located = opened?;
+            restored?;
+            located
         }
         None => {
-            let (location, opened) = open_one(context, which).await?;
-            Restore { db: &opened.file, revisions_behind: 0, founder: &founder, into }
+            let located = open_one(context, which).await?;
+            Restore { db: &located.opened.file, revisions_behind: 0, founder: &founder, into }
                 .run(binary, &context.children)
                 .await?;
-            (location, opened)
+            located
         }
     };
     if !skip_check {
         create::check(context, &founder, &staging.volume, opened.metadata.member_id, async |_| Ok(())).await?;
     }
-    staging.publish().map(|()| (location, opened.metadata.history.revision))
+    staging.publish()?;
+    Ok(Restored { location, revision: opened.metadata.history.revision })
+}
+
+/// The named snapshot, if etcd's tool can read it where it lies.
+async fn plain_file(context: &Context, which: Option<&str>) -> Result<Option<PlainFile>> {
+    let Some(text) = which else { return Ok(None) };
+    let (store, name) = locate(context, text)?;
+    if store.is_s3() {
+        return Ok(None);
+    }
+    context.with_catalog(&store, move |catalog| catalog.plain_file(&name)).await
 }

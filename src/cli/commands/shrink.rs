@@ -19,7 +19,7 @@ use crate::util::log_throttle::LogThrottle;
 /// With etcd's own stop, this fits in a pod's default 30 s.
 const PRESTOP_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// LogThrottle `attempt` until it succeeds, and gives its last error at the timeout.
+/// Repeats `attempt` until it succeeds, and gives its last error at the timeout.
 async fn keep_trying(timeout: Duration, attempt: impl AsyncFn() -> Result<()>) -> Result<()> {
     let backoff = Backoff::default();
     let mut log = LogThrottle::default();
@@ -88,7 +88,7 @@ async fn shrink_to_list(context: &Context) -> Result<()> {
     }
 }
 
-/// `leaves_note` is for `prestop.sh`.
+/// `leaves_note` is set for `prestop.sh`, which also records the removal on the volume.
 pub async fn prestop(context: &Context, leaves_note: bool) -> Result<()> {
     if context.settings.init.static_membership {
         info!("Staying in the cluster: ETCD_DISABLE_PRESTOP is set");

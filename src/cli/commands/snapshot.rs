@@ -8,11 +8,10 @@ use serde_json::json;
 
 use super::manual::become_owner;
 use super::{find_voter, human_size, print, progress, table};
-use crate::backup::{Catalog, Entry, Item, Naming, Opened, Problem, SnapshotMetadata};
+use crate::backup::{self, Catalog, Entry, Item, Naming, Opened, Problem, SnapshotMetadata};
+use crate::cli::grammar::Format;
 use crate::config::Location;
 use crate::context::Context;
-
-use crate::backup;
 use crate::util::clock;
 
 /// The JSON form. Its fields are a promise to users.
@@ -24,13 +23,36 @@ struct Row {
     bytes: u64,
     revision: Option<u64>,
     generation: Option<u32>,
-    /// `ok`, `unchecked`, `foreign`, `damaged`, `locked` or `unreadable`.
-    state: &'static str,
+    state: State,
     problem: Option<String>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(into = "&'static str")]
+enum State {
+    Ok,
+    Unchecked,
+    Foreign,
+    Damaged,
+    Locked,
+    Unreadable,
+}
+
+impl From<State> for &'static str {
+    fn from(state: State) -> Self {
+        match state {
+            State::Ok => "ok",
+            State::Unchecked => "unchecked",
+            State::Foreign => "foreign",
+            State::Damaged => "damaged",
+            State::Locked => "locked",
+            State::Unreadable => "unreadable",
+        }
+    }
+}
+
 impl Row {
-    fn new(store: &Location, item: &Item, metadata: Option<&SnapshotMetadata>, state: &'static str) -> Self {
+    fn new(store: &Location, item: &Item, metadata: Option<&SnapshotMetadata>, state: State) -> Self {
         Self {
             name: item.name.clone(),
             location: store.join(&item.name).to_string(),
@@ -48,7 +70,7 @@ impl Row {
             store,
             &entry.item,
             entry.metadata.as_ref(),
-            if entry.is_foreign { "foreign" } else { "unchecked" },
+            if entry.is_foreign { State::Foreign } else { State::Unchecked },
         );
         match &entry.problem {
             Some(problem) => row.with(problem),
@@ -58,9 +80,9 @@ impl Row {
 
     fn with(self, problem: &Problem) -> Self {
         let state = match problem {
-            Problem::Damaged(_) => "damaged",
-            Problem::Locked { .. } => "locked",
-            Problem::Unreadable(_) => "unreadable",
+            Problem::Damaged(_) => State::Damaged,
+            Problem::Locked { .. } => State::Locked,
+            Problem::Unreadable(_) => State::Unreadable,
         };
         Self { state, problem: Some(problem.to_string()), ..self }
     }
@@ -72,7 +94,8 @@ fn show(rows: &[Row], as_json: bool) -> Result<()> {
     }
     let cells = |row: &Row| {
         let revision = row.revision.map(|revision| revision.to_string()).unwrap_or_default();
-        let state = row.problem.as_ref().map_or(row.state.to_owned(), |problem| format!("{}: {problem}", row.state));
+        let state: &str = row.state.into();
+        let state = row.problem.as_ref().map_or(state.to_owned(), |problem| format!("{state}: {problem}"));
         [row.name.clone(), row.time.clone(), human_size(row.bytes), revision, state]
     };
     print(&table(["NAME", "TIME", "SIZE", "REVISION", "STATE"], rows.iter().map(cells)))
@@ -88,30 +111,30 @@ fn store_at(context: &Context, given: Option<String>) -> Result<Location> {
 
 /// A bare name that is no file here is one in the store.
 pub(super) fn locate(context: &Context, text: &str) -> Result<(Location, String)> {
-    match text.contains('/') || Path::new(text).exists() {
-        true => Ok(parse(text)?.split()),
-        false => Ok((context.settings.init.snapshots.store.clone(), text.to_owned())),
+    if text.contains('/') || Path::new(text).exists() {
+        Ok(parse(text)?.split())
+    } else {
+        Ok((context.settings.init.snapshots.store.clone(), text.to_owned()))
     }
 }
 
-pub async fn save(context: &Context, destination: Option<String>, as_json: bool) -> Result<()> {
+pub async fn save(context: &Context, destination: Option<String>, format: Format) -> Result<()> {
     let is_store = |text: &str| text.ends_with('/') || Path::new(text).is_dir();
-    let (store, naming) = match destination {
+    match destination {
         Some(text) if !is_store(&text) && !parse(&text)?.split().1.is_empty() => {
             let (store, name) = parse(&text)?.split();
-            (store, Naming::Given(name))
+            save_as(context, store, Naming::Given(name), format).await
         }
-        store => (store_at(context, store)?, Naming::ByTime),
-    };
-    save_as(context, store, naming, as_json).await
+        store => save_as(context, store_at(context, store)?, Naming::ByTime, format).await,
+    }
 }
 
 /// `snapshot.sh`.
 pub async fn save_by_minute(context: &Context) -> Result<()> {
-    save_as(context, store_at(context, None)?, Naming::ByMinute, false).await
+    save_as(context, store_at(context, None)?, Naming::ByMinute, Format { json: false }).await
 }
 
-async fn save_as(context: &Context, store: Location, naming: Naming, as_json: bool) -> Result<()> {
+async fn save_as(context: &Context, store: Location, naming: Naming, format: Format) -> Result<()> {
     let is_named = matches!(naming, Naming::Given(_));
     if !is_named {
         become_owner(context)?;
@@ -119,8 +142,8 @@ async fn save_as(context: &Context, store: Location, naming: Naming, as_json: bo
     let client = find_voter(context).await.context("no voter with quorum answers")?;
     let saved =
         backup::take_snapshot(&context.settings, &client, &store, naming, progress::on_terminal("Saving")).await?;
-    let row = Row::new(&store, &saved.item, Some(&saved.metadata), "ok");
-    if !as_json {
+    let row = Row::new(&store, &saved.item, Some(&saved.metadata), State::Ok);
+    if !format.json {
         print(&format!(
             "Saved {} ({}, revision {})",
             row.location,
@@ -134,10 +157,13 @@ async fn save_as(context: &Context, store: Location, naming: Naming, as_json: bo
     } else {
         context.with_catalog(&store, move |catalog| catalog.prune_after(&saved, retention)).await?
     };
-    match as_json {
-        true => print(&serde_json::to_string_pretty(&json!({ "saved": row, "pruned": names(&pruned.expired) }))?),
-        false => pruned.expired.iter().try_for_each(|item| print(&format!("Pruned {}", item.name))),
+    if format.json {
+        return print(&serde_json::to_string_pretty(&json!({ "saved": row, "pruned": names(&pruned.expired) }))?);
     }
+    for item in &pruned.expired {
+        print(&format!("Pruned {}", item.name))?;
+    }
+    Ok(())
 }
 
 fn names(items: &[Item]) -> Vec<&str> {
@@ -145,7 +171,8 @@ fn names(items: &[Item]) -> Vec<&str> {
 }
 
 pub async fn list_all(context: &Context, store: Option<String>, as_json: bool) -> Result<()> {
-    let (store, hints) = (store_at(context, store)?, context.cluster_hints());
+    let store = store_at(context, store)?;
+    let hints = context.cluster_hints();
     let entries = context.with_catalog(&store, |catalog| catalog.entries(&catalog.with_marker(hints)?)).await?;
     show(&entries.iter().map(|entry| Row::of(&store, entry)).collect::<Vec<_>>(), as_json)
 }
@@ -162,28 +189,33 @@ pub async fn verify(context: &Context, snapshots: Vec<String>, as_json: bool) ->
     for (store, name) in wanted {
         let check = move |catalog: &mut Catalog| {
             catalog.progress = progress::on_terminal("Verifying");
-            let (store, entry) = (catalog.store.location.clone(), catalog.entry(&name)?);
+            let store = catalog.store.location.clone();
+            let entry = catalog.entry(&name)?;
             Ok(match catalog.open(&entry) {
-                Ok(opened) => Row::new(&store, &opened.item, Some(&opened.metadata), "ok"),
+                Ok(opened) => Row::new(&store, &opened.item, Some(&opened.metadata), State::Ok),
                 Err(problem) => Row::of(&store, &entry).with(&problem),
             })
         };
         rows.push(context.with_catalog(&store, check).await?);
     }
     show(&rows, as_json)?;
-    let failed = rows.iter().filter(|row| row.state != "ok").count();
+    let failed = rows.iter().filter(|row| row.state != State::Ok).count();
     ensure!(failed == 0, "{failed} of {} did not verify", rows.len());
     Ok(())
 }
 
 pub async fn prune(context: &Context, store: Option<String>, is_dry_run: bool, as_json: bool) -> Result<()> {
     become_owner(context)?;
-    let (retention, hints) = (context.settings.init.snapshots.retention, context.cluster_hints());
+    let retention = context.settings.init.snapshots.retention;
+    let hints = context.cluster_hints();
     let prune = move |catalog: &mut Catalog| {
         catalog.progress = progress::on_terminal("Verifying");
         let hints = catalog.with_marker(hints)?;
         let plan = catalog.plan_pruning(retention, &hints, None)?;
-        if is_dry_run { Ok(plan) } else { catalog.prune(&plan, &hints).map(|()| plan) }
+        if !is_dry_run {
+            catalog.prune(&plan, &hints)?;
+        }
+        Ok(plan)
     };
     let plan = context.with_catalog(&store_at(context, store)?, prune).await?;
     if as_json {
@@ -192,32 +224,42 @@ pub async fn prune(context: &Context, store: Option<String>, is_dry_run: bool, a
         )?);
     }
     let verb = if is_dry_run { "Would prune" } else { "Pruned" };
-    plan.expired.iter().try_for_each(|item| print(&format!("{verb} {}", item.name)))?;
+    for item in &plan.expired {
+        print(&format!("{verb} {}", item.name))?;
+    }
     print(&format!("Kept {}", plan.kept.len()))
 }
 
-/// The one that is named, or else the freshest in the store, with its location.
-pub(super) async fn open_one(context: &Context, which: Option<String>) -> Result<(String, Opened)> {
-    let (store, name) = match which {
-        Some(text) => locate(context, &text).map(|(store, name)| (store, Some(name)))?,
-        None => (store_at(context, None)?, None),
+/// A snapshot that verified, and where it is.
+pub(super) struct Located {
+    pub location: String,
+    pub opened: Opened,
+}
+
+/// Opens the snapshot that is named, or else the freshest in the store.
+pub(super) async fn open_one(context: &Context, which: Option<String>) -> Result<Located> {
+    let Some(text) = which else { return open_freshest(context).await };
+    let (store, name) = locate(context, &text)?;
+    let open = move |catalog: &mut Catalog| {
+        catalog.progress = progress::on_terminal("Verifying");
+        let location = catalog.store.location.join(&name);
+        catalog.open_snapshot_or_db(&name).map_err(|problem| anyhow!("cannot use {location}: {problem}"))
     };
+    let opened = context.with_catalog(&store, open).await?;
+    Ok(Located { location: store.join(&opened.item.name).to_string(), opened })
+}
+
+async fn open_freshest(context: &Context) -> Result<Located> {
+    let store = &context.settings.init.snapshots.store;
     let hints = context.cluster_hints();
-    context
-        .with_catalog(&store, move |catalog| {
-            catalog.progress = progress::on_terminal("Verifying");
-            let store = catalog.store.location.clone();
-            let opened = match name {
-                Some(name) => catalog
-                    .open_snapshot_or_db(&name)
-                    .map_err(|problem| anyhow!("cannot use {}: {problem}", store.join(&name)))?,
-                None => {
-                    let backup::Freshest { opened, skipped } = catalog.freshest(&catalog.with_marker(hints)?)?;
-                    skipped.iter().for_each(|line| tracing::warn!("Skipping the snapshot {line}"));
-                    opened.with_context(|| format!("{store} holds no snapshot that verifies"))?
-                }
-            };
-            Ok((store.join(&opened.item.name).to_string(), opened))
-        })
-        .await
+    let open = move |catalog: &mut Catalog| {
+        catalog.progress = progress::on_terminal("Verifying");
+        catalog.freshest(&catalog.with_marker(hints)?)
+    };
+    let backup::Freshest { opened, skipped } = context.with_catalog(store, open).await?;
+    for line in skipped {
+        tracing::warn!("Skipping the snapshot {line}");
+    }
+    let opened = opened.with_context(|| format!("{store} holds no snapshot that verifies"))?;
+    Ok(Located { location: store.join(&opened.item.name).to_string(), opened })
 }

@@ -14,10 +14,18 @@ use crate::supervisor::{self, Observer, preflight};
 
 const BAD_SETTINGS: i32 = 1;
 
-/// `is_etcd_command` marks users of etcd's own image, which asks for no password.
-pub async fn run(context: Context, report: Report, is_etcd_command: bool, mut stop: Stop) -> Result<i32> {
+/// Whether a member may start with no authentication.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OpenStore {
+    /// The command was spelled as in etcd's own image, which asks for no password.
+    Allowed,
+    /// It takes `ALLOW_NONE_AUTHENTICATION`.
+    NeedsConsent,
+}
+
+pub async fn run(context: Context, report: Report, open_store: OpenStore, mut stop: Stop) -> Result<i32> {
     let is_valid = tokio::select! {
-        is_valid = check_and_prepare(&context, report, is_etcd_command) => is_valid?,
+        is_valid = check_and_prepare(&context, report, open_store) => is_valid?,
         () = stop.requested() => return Ok(0),
     };
     if !is_valid {
@@ -27,17 +35,18 @@ pub async fn run(context: Context, report: Report, is_etcd_command: bool, mut st
 }
 
 pub async fn setup(context: &Context, report: Report) -> Result<i32> {
-    match check_and_prepare(context, report, false).await? {
-        true => supervisor::found_if_alone(context).await.map(|()| 0),
-        false => Ok(BAD_SETTINGS),
+    if !check_and_prepare(context, report, OpenStore::NeedsConsent).await? {
+        return Ok(BAD_SETTINGS);
     }
+    supervisor::found_if_alone(context).await?;
+    Ok(0)
 }
 
-/// `false` once it has logged what is wrong.
-async fn check_and_prepare(context: &Context, mut report: Report, is_etcd_command: bool) -> Result<bool> {
+/// Says whether the member may start. If not, it has logged what is wrong.
+async fn check_and_prepare(context: &Context, mut report: Report, open_store: OpenStore) -> Result<bool> {
     info!("Validating settings in ETCD_* env vars");
     let settings = &context.settings;
-    if !is_etcd_command {
+    if open_store == OpenStore::NeedsConsent {
         checks::authentication(settings, &mut report);
     }
     if let Err(error) = context.binary() {

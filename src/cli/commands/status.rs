@@ -12,8 +12,10 @@ use crate::context::Context;
 use crate::etcd::{self, EtcdError};
 use crate::health::conditions::{Condition, name_of};
 use crate::health::control;
-use crate::protocol::Member;
 use crate::protocol::upkeep::{Alarm, AlarmKind};
+use crate::protocol::{LocalMemberList, Member};
+
+const INIT_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The JSON form. Its fields are a promise to users.
 #[derive(Default, Serialize)]
@@ -30,11 +32,11 @@ struct Status {
     set_aside: Vec<SetAside>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 struct MemberStatus {
     name: String,
     id: String,
-    role: &'static str,
+    role: Role,
     peer_urls: Vec<String>,
     client_urls: Vec<String>,
     version: Option<String>,
@@ -48,6 +50,24 @@ struct MemberStatus {
     error: Option<String>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(into = "&'static str")]
+enum Role {
+    Leader,
+    Voter,
+    Learner,
+}
+
+impl From<Role> for &'static str {
+    fn from(role: Role) -> Self {
+        match role {
+            Role::Leader => "leader",
+            Role::Voter => "voter",
+            Role::Learner => "learner",
+        }
+    }
+}
+
 #[derive(Serialize)]
 struct SetAside {
     path: String,
@@ -57,7 +77,23 @@ struct SetAside {
 
 /// Prints what it found either way, and fails without quorum.
 pub async fn status(context: &Context, as_json: bool) -> Result<()> {
-    let hex = |id: u64| format!("{id:x}");
+    let set_aside = list_set_aside(context)?;
+    let mut status = Status { paused: context.pause().is_on(), set_aside, ..Status::default() };
+    match find_cluster(context).await {
+        None => {
+            status.problem = Some("no member's etcd answers; `etcd-init plan` says what this one waits for".to_owned())
+        }
+        Some(list) => add_cluster(context, list, &mut status).await,
+    }
+    print(&if as_json { serde_json::to_string_pretty(&status)? } else { as_text(&status) })?;
+    if let Some(problem) = status.problem { bail!(problem) } else { Ok(()) }
+}
+
+fn hex(id: u64) -> String {
+    format!("{id:x}")
+}
+
+fn list_set_aside(context: &Context) -> Result<Vec<SetAside>> {
     let copies = context.volume.set_aside_copies()?.into_iter();
     let set_aside = copies.map(|copy| SetAside {
         bytes: copy.bytes(),
@@ -69,54 +105,47 @@ pub async fn status(context: &Context, as_json: bool) -> Result<()> {
         path: path.display().to_string(),
         cluster_id: None,
     });
-    let set_aside = set_aside.chain(before_upgrade);
-    let mut status = Status { paused: context.pause().is_on(), set_aside: set_aside.collect(), ..Status::default() };
-    match find_cluster(context).await {
-        None => {
-            status.problem = Some("no member's etcd answers; `etcd-init plan` says what this one waits for".to_owned())
-        }
-        Some(list) => {
-            let quorum = match super::own_voter(context).await {
-                Ok(voter) => Ok(voter.list),
-                Err(_) => context.connector.voter_among(&list).await.map(|voter| voter.list),
-            };
-            status.cluster_id = Some(hex(list.cluster_id));
-            status.quorum = quorum.is_ok();
-            status.problem = quorum.as_ref().err().map(|error| format!("no read gets through quorum: {error}"));
-            let members = quorum.map_or(list.members, |quorum| quorum.members);
-            let answers = ask(context, &members).await;
-            status.members = describe(&members, &answers);
-            status.conditions = conditions(context, &members, &answers, list.cluster_id).await;
-            status.leader =
-                status.members.iter().find(|member| member.role == "leader").map(|member| member.name.clone());
-        }
-    }
-    print(&if as_json { serde_json::to_string_pretty(&status)? } else { as_text(&status) })?;
-    if let Some(problem) = status.problem { bail!(problem) } else { Ok(()) }
+    Ok(set_aside.chain(before_upgrade).collect())
+}
+
+/// `list` is one member's view, which serves if no voter confirms a list through quorum.
+async fn add_cluster(context: &Context, list: LocalMemberList, status: &mut Status) {
+    let quorum = match super::local_voter(context).await {
+        Ok(voter) => Ok(voter.list),
+        Err(_) => context.connector.voter_among(&list).await.map(|voter| voter.list),
+    };
+    status.cluster_id = Some(hex(list.cluster_id));
+    status.quorum = quorum.is_ok();
+    status.problem = quorum.as_ref().err().map(|error| format!("no read gets through quorum: {error}"));
+    let members = quorum.map_or(list.members, |quorum| quorum.members);
+    let answers = ask(context, &members).await;
+    status.members = describe(&members, &answers);
+    status.conditions = conditions(context, &members, &answers, list.cluster_id).await;
+    status.leader = status.members.iter().find(|member| member.role == Role::Leader).map(|member| member.name.clone());
 }
 
 type Answer = Result<etcd::MemberStatus, EtcdError>;
 
 async fn ask(context: &Context, members: &[Member]) -> Vec<Answer> {
-    let own_id = context.volume.data_dir.identity().map(|identity| identity.member_id);
-    let ask = async |member: &Member| match Some(member.id) == own_id {
-        true => super::own_etcd(context).await?.status().await,
-        false => context.connector.reach(member).await.map(|reached| reached.status),
+    let local_id = context.volume.data_dir.identity().map(|identity| identity.member_id);
+    let ask = async |member: &Member| {
+        if Some(member.id) == local_id {
+            super::local_etcd(context).await?.status().await
+        } else {
+            context.connector.reach(member).await.map(|reached| reached.status)
+        }
     };
     join_all(members.iter().map(ask)).await
 }
 
-/// As they are now. The running init remembers since when.
+/// The conditions as they are now. Only the running init knows since when each has held.
 async fn conditions(
     context: &Context,
     members: &[Member],
     answers: &[Answer],
     cluster_id: u64,
 ) -> BTreeMap<String, Condition> {
-    let told = control::get(context, "/status", Duration::from_secs(1)).await.map(|answer| answer.text).unwrap_or_default();
-    let mut told = serde_json::from_str::<serde_json::Value>(&told).unwrap_or_default();
-    let earlier: BTreeMap<String, Condition> =
-        told.get_mut("conditions").and_then(|all| serde_json::from_value(all.take()).ok()).unwrap_or_default();
+    let earlier = remembered_conditions(context).await.unwrap_or_default();
     let listed =
         context.settings.members.iter().filter(|_| context.settings.has_member_list).map(|listed| &listed.name);
     let mut all: BTreeMap<_, _> =
@@ -126,6 +155,12 @@ async fn conditions(
         all.insert(name, Condition::of(context, member, cluster_id, answer.as_ref()).await);
     }
     all.iter().map(|(name, now)| (name.clone(), now.clone().after(earlier.get(name)))).collect()
+}
+
+async fn remembered_conditions(context: &Context) -> Option<BTreeMap<String, Condition>> {
+    let answer = control::get(context, "/status", INIT_TIMEOUT).await.ok()?;
+    let mut status: serde_json::Value = serde_json::from_str(&answer.text).ok()?;
+    serde_json::from_value(status.get_mut("conditions")?.take()).ok()
 }
 
 fn describe(members: &[Member], answers: &[Answer]) -> Vec<MemberStatus> {
@@ -140,11 +175,11 @@ fn describe(members: &[Member], answers: &[Answer]) -> Vec<MemberStatus> {
             name: member.name.clone(),
             id: format!("{:x}", member.id),
             role: if member.is_learner {
-                "learner"
+                Role::Learner
             } else if Some(member.id) == leader {
-                "leader"
+                Role::Leader
             } else {
-                "voter"
+                Role::Voter
             },
             peer_urls: member.peer_urls.clone(),
             client_urls: member.client_urls.clone(),
@@ -154,10 +189,10 @@ fn describe(members: &[Member], answers: &[Answer]) -> Vec<MemberStatus> {
             db_bytes: known.map(|answer| answer.db_bytes),
             db_bytes_in_use: known.map(|answer| answer.db_bytes_in_use),
             alarms: AlarmKind::ALL.into_iter().filter(is_raised).map(AlarmKind::name).collect(),
-            error: answer.as_ref().err().map(|error| match member.has_started() {
-                true => error.to_string(),
-                false => "never started".to_owned(),
-            }),
+            error: answer
+                .as_ref()
+                .err()
+                .map(|error| if member.has_started() { error.to_string() } else { "never started".to_owned() }),
         }
     };
     let mut described: Vec<_> = members.iter().zip(answers).map(describe_one).collect();
@@ -172,37 +207,39 @@ fn as_text(status: &Status) -> String {
             "Cluster {id} has {}",
             if status.quorum { "quorum" } else { "no quorum that this member can see" }
         ));
-        let cells = |member: &MemberStatus| {
-            let size = |bytes: Option<i64>| bytes.map(|bytes| human_size(bytes.unsigned_abs()));
-            [
-                Some(member.name.clone()),
-                Some(member.id.clone()),
-                Some(member.role.to_owned()),
-                member.version.clone(),
-                member.lag.map(|lag| lag.to_string()),
-                size(member.db_bytes),
-                size(member.db_bytes_in_use),
-                Some(member.alarms.join(",")),
-                member.error.clone(),
-            ]
-            .map(Option::unwrap_or_default)
-        };
         let header = ["NAME", "ID", "ROLE", "VERSION", "LAG", "DB", "IN USE", "ALARMS", "NOTE"];
-        lines.push(table(header, status.members.iter().map(cells)));
-        let cells = |(name, condition): (&String, &Condition)| {
-            [
-                name.clone(),
-                condition.status.clone(),
-                condition.reason.clone(),
-                condition.last_transition_time.clone().unwrap_or_default(),
-            ]
-        };
+        lines.push(table(header, status.members.iter().map(member_cells)));
         lines.push(format!(
             "\n{}",
-            table(["NAME", "EtcdIsVoter", "REASON", "SINCE"], status.conditions.iter().map(cells))
+            table(["NAME", "EtcdIsVoter", "REASON", "SINCE"], status.conditions.iter().map(condition_cells))
         ));
     }
     lines.extend(status.paused.then(|| "Automatic changes are paused on this member".to_owned()));
     lines.extend(status.set_aside.iter().map(|copy| format!("Set aside: {} ({})", copy.path, human_size(copy.bytes))));
     lines.join("\n")
+}
+
+fn member_cells(member: &MemberStatus) -> [String; 9] {
+    let size = |bytes: Option<i64>| bytes.map(|bytes| human_size(bytes.unsigned_abs()));
+    [
+        Some(member.name.clone()),
+        Some(member.id.clone()),
+        Some(<&str>::from(member.role).to_owned()),
+        member.version.clone(),
+        member.lag.map(|lag| lag.to_string()),
+        size(member.db_bytes),
+        size(member.db_bytes_in_use),
+        Some(member.alarms.join(",")),
+        member.error.clone(),
+    ]
+    .map(Option::unwrap_or_default)
+}
+
+fn condition_cells((name, condition): (&String, &Condition)) -> [String; 4] {
+    [
+        name.clone(),
+        condition.status.clone(),
+        condition.reason.clone(),
+        condition.last_transition_time.clone().unwrap_or_default(),
+    ]
 }
