@@ -45,9 +45,10 @@ impl Chaos {
             if member.data_dir().join("ballast").exists() {
                 hosts::free_disk(member);
             }
-            match member.is_started() {
-                true => signal_all_of(member, SIGCONT),
-                false => _ = member.start(),
+            if member.is_started() {
+                signal_all_of(member, SIGCONT);
+            } else {
+                member.start();
             }
         }
         sleep(wave.respite);
