@@ -128,8 +128,11 @@ impl Signs {
     /// Enough: a member that had data keeps it set aside, so only the loss of every volume leaves no trace. A founding
     /// that never finished has not opened to clients, and would otherwise need a person to finish it.
     fn strongest(self, journal: &Journal) -> Option<String> {
-        let set_aside_data = self.set_aside_data.filter(|_| !journal.is_in_first_founding());
-        let set_aside_data = rule!(set_aside_data_is_a_sign_of_an_earlier_cluster, set_aside_data, without: None);
+        let set_aside_data = rule!(
+            set_aside_data_is_a_sign_of_an_earlier_cluster,
+            self.set_aside_data.filter(|_| !journal.is_in_first_founding()),
+            without: None
+        );
         self.db_without_wal.or(set_aside_data).or(self.declared_existing).or(self.store_marker)
     }
 }
