@@ -20,7 +20,7 @@ pub async fn healthcheck(context: &Context, timeout: Duration) -> Result<()> {
     match health(context, Probe::Ready, timeout).await {
         Err(error) if error.is::<control::NoInit>() => {
             let read = async { local_etcd(context).await?.read_through_quorum().await };
-            read.await.map_err(|error| anyhow!("{error:#}, and no etcd serves: {error}"))?;
+            read.await.map_err(|failure| anyhow!("{error:#}, and no etcd serves: {failure}"))?;
             print("ok")
         }
         answered => answered,
