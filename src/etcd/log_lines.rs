@@ -64,6 +64,10 @@ const FATAL_CAUSES: &[(&str, FatalCause)] = &[
     ("failed to get all reachable pages", FatalCause::Damage),
     ("wal: file not found", FatalCause::Damage),
     ("wal: snapshot not found", FatalCause::Damage),
+    ("wal: snapshot mismatch", FatalCause::Damage),
+    ("wal: conflicting metadata found", FatalCause::Damage),
+    // The WAL has a gap that no raft snapshot bridges. Without the prefix, Go's runtime says this of any bug.
+    ("wal: slice bounds out of range", FatalCause::Damage),
     ("removed all voters", FatalCause::NotAVoter),
     ("permanently removed", FatalCause::NotAVoter),
 ];

@@ -73,6 +73,43 @@ fn each_kind_of_damage_is_replaced_from_a_healthy_cluster(version: &str) {
     cluster.has_equal_hashes(3);
 }
 
+crate::on_each_version!(a_joiner_whose_raft_snapshots_were_deleted_is_replaced);
+
+/// Such a member's WAL has a gap, which only the raft snapshot that it was sent bridges.
+fn a_joiner_whose_raft_snapshots_were_deleted_is_replaced(version: &str) {
+    let mut cluster = Cluster::new(3, version, Security::Plain);
+    cluster.set("ETCD_SNAPSHOT_COUNT", "20").set("ETCD_STRICT_RECONFIG_CHECK", "false").form_until_ready(3);
+    (0..45).for_each(|number| _ = cluster.put(0, "key", &number.to_string()));
+    // After a restart a leader has no entries from before its last raft snapshot, and must send that.
+    cluster.stop(0..3, SIGTERM).wipe(2..3);
+    let ids = cluster.form_until_ready(3);
+    cluster[2].logs(&["is a voter"]);
+    cluster.put(2, "key", "last");
+    for file in cluster.stop(2..3, SIGTERM)[2].data_dir().join("member/snap").read_dir().unwrap() {
+        let path = file.unwrap().path();
+        if path.extension().is_some_and(|extension| extension == "snap") {
+            fs::remove_file(path).unwrap();
+        }
+    }
+    cluster[2].start().logs(&["Setting the data aside", "is damaged", "wal: slice bounds out of range"]);
+    assert_ne!(cluster.settles(0..3)["m-2"], ids["m-2"]);
+    assert_eq!(cluster.get(2, "key").as_deref(), Some("last"));
+}
+
+#[test]
+fn a_panic_of_gos_runtime_is_not_damage() {
+    let mut cluster = Cluster::plain(1);
+    cluster.form(1);
+    cluster.stop(0..1, SIGTERM)[0].wrap_etcd(
+        r#"if [ "$1" = --config-file ]; then
+            echo 'panic: runtime error: slice bounds out of range [:9] with capacity 0' >&2
+            echo 'go.etcd.io/etcd/server/v3/wal: slice bounds out of range' >&2; exit 2
+        fi"#,
+    );
+    assert_eq!(cluster[0].start().exit_code(), 2);
+    assert!(!cluster[0].log().contains("damaged"));
+}
+
 crate::on_each_version!(a_follower_on_an_older_copy_of_its_volume_is_replaced);
 
 fn a_follower_on_an_older_copy_of_its_volume_is_replaced(version: &str) {
