@@ -91,7 +91,9 @@ impl EtcdClient {
         };
         match self.call_with_resend(add).await {
             Err(EtcdError::Refused { kind: kind @ Refusal::Unhealthy, .. }) => {
-                let message = "etcd adds a member only once its voters have been connected for 5 s".to_owned();
+                let message = "etcd adds a member only once enough voters have been connected for 5 s: all, or from \
+                               3.5.30 and 3.6.11 a majority of the grown cluster"
+                    .to_owned();
                 Err(EtcdError::Refused { kind, message })
             }
             added => unless_done(added, Refusal::AlreadyExists),

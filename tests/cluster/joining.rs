@@ -184,6 +184,17 @@ fn a_joiner_names_the_voter_that_it_awaits() {
 }
 
 #[test]
+fn a_newer_etcd_admits_a_joiner_once_a_majority_of_the_grown_cluster_is_up() {
+    let mut cluster = Cluster::plain(3);
+    cluster.form(3);
+    cluster.stop(2..3, SIGKILL).list(0..4)[3]
+        .start()
+        .logs(&["awaiting the voter m-2", "majority of the grown cluster"]);
+    cluster.start(2..3).settles(0..4);
+    cluster.stop(2..3, SIGKILL).list(0..5)[4].start().logs(&["is a voter"]);
+}
+
+#[test]
 fn a_duplicate_never_evicts_the_member_that_it_copies() {
     let mut cluster = Cluster::plain(3);
     let ids = cluster.form(3);
