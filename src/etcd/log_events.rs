@@ -15,6 +15,7 @@ const DEBOUNCE: Duration = Duration::from_millis(5);
 const RECHECK_DELAYS: [Duration; 3] =
     [Duration::from_millis(25), Duration::from_millis(200), Duration::from_millis(1600)];
 
+#[derive(Clone)]
 pub(super) struct LogEventSender {
     /// Changes at each event, and holds whether etcd's info lines arrive at all.
     are_delivered: watch::Sender<bool>,
@@ -47,7 +48,7 @@ impl LogEventSender {
 }
 
 impl LogEvents {
-    /// At a higher log level, or with another output, they are not. Only frequent polling then shows a change soon.
+    /// At a higher log level, or in systemd's journal, they are not. Only frequent polling then shows a change soon.
     pub fn are_delivered(&self) -> bool {
         *self.are_delivered.borrow()
     }

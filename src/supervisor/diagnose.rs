@@ -21,12 +21,12 @@ pub async fn diagnose(
     message: &FatalMessage,
     before: &PreLaunchState,
 ) -> ExitDiagnosis {
-    let exit = Exit { status, had_voted, disk_was_full: message.cause == FatalCause::DiskFull };
+    let exit = Exit { status, had_voted, disk_was_full: ran_out_of_disk(volume, status, message) };
     if message.cause == FatalCause::PermissionDenied {
         // Reading the files fails with an error that names the file, its owner and the fix.
         let _not_damage = damage_in_files(volume, message).await;
     }
-    let damage = if status == 0 || message.cause.blames_the_machine() {
+    let damage = if status == 0 || exit.disk_was_full || message.cause.blames_the_machine() {
         None
     } else if let Some(damage) = damage_that_etcd_would_run_on(volume, message, before) {
         note_or_return(volume, damage)
@@ -34,6 +34,11 @@ pub async fn diagnose(
         damage_in_files(volume, message).await
     };
     ExitDiagnosis { exit, damage }
+}
+
+/// The init does not hear what etcd sends to systemd's journal, so after a failure with no message the volume decides.
+pub fn ran_out_of_disk(volume: &Volume, status: i32, message: &FatalMessage) -> bool {
+    message.cause == FatalCause::DiskFull || (status != 0 && message.text.is_empty() && volume.is_full())
 }
 
 /// Under the next leader etcd would run on such data, and have forgotten its votes.

@@ -9,7 +9,7 @@ use tracing::{info, warn};
 
 use crate::config::{self, EtcdConfig, Options, Report, member_list};
 use crate::context::Context;
-use crate::etcd::{Binary, PRIVATE_SOCKET, StderrForwarder};
+use crate::etcd::{Binary, LogForwarder, PRIVATE_SOCKET};
 use crate::net::Listeners;
 use crate::peers;
 use crate::process::Child;
@@ -28,7 +28,7 @@ pub struct Launch {
 /// A running etcd, and what must live as long as it does.
 pub struct Launched {
     pub etcd: Child,
-    pub stderr: StderrForwarder,
+    pub log: LogForwarder,
     pub socket_dir: Option<SocketDir>,
     /// A founder's etcd has no public client port, so the init answers probes there.
     pub probes: Option<Listeners>,
@@ -96,17 +96,17 @@ impl Launch {
             let vacated = ["listen-client-urls", "listen-client-http-urls"];
             probes = peers::answer_liveness_probes(&context.settings, &vacated).ok();
         }
+        let log = LogForwarder::attach(&mut command, &mut options)?;
 
         info!("Generating etcd config file using env variables");
         let config = EtcdConfig::new(&options, context.config_version().await?, &mut Report::default());
         let config_file = ConfigFile::write(context, config.yaml().as_bytes())?;
         command.arg("--config-file").arg(&config_file.path).args(&config.flags);
-        let stderr = StderrForwarder::attach(&mut command)?;
         let etcd = context.children.spawn_main(&mut command).with_context(|| {
             format!("cannot run {:?}; set ETCD_INIT_ETCD_BIN to etcd's path", command.get_program())
         })?;
         info!("Started etcd as process {} with {}", etcd.pid(), config_file.path.display());
-        Ok(Launched { etcd, stderr, socket_dir, probes, _config_file: config_file })
+        Ok(Launched { etcd, log, socket_dir, probes, _config_file: config_file })
     }
 }
 

@@ -21,11 +21,11 @@ use tracing::{error, info, warn};
 pub use self::observe::Observer;
 pub use self::start::found_if_alone;
 
-use self::diagnose::{ExitDiagnosis, diagnose};
+use self::diagnose::{ExitDiagnosis, diagnose, ran_out_of_disk};
 use self::launch::{Launch, Launched};
 use self::runner::TaskRunner;
 use crate::context::{Context, RunningEtcd};
-use crate::etcd::log_lines::{FatalCause, FatalMessage};
+use crate::etcd::log_lines::FatalMessage;
 use crate::health::{self, Notifier};
 use crate::peers::Asker;
 use crate::process::{Child, Status, Stop};
@@ -142,7 +142,7 @@ impl Supervisor {
         let before = PreLaunchState::of(&context.volume.data_dir);
         let mut launched = launch.spawn(context).await?;
         let socket_dir = launched.socket_dir.as_ref().map(|directory| directory.path().to_owned());
-        let events = launched.stderr.events.clone();
+        let events = launched.log.events.clone();
         let etcd = Rc::new(RunningEtcd::new(launched.etcd.pid(), events, context.connector.clone(), socket_dir));
         context.status.note_launch(etcd.clone());
 
@@ -162,7 +162,7 @@ impl Supervisor {
         if let Some(probes) = launched.probes {
             probes.close().await;
         }
-        Ok(FinishedRun { event, status, fatal_message: launched.stderr.fatal_message().await, before })
+        Ok(FinishedRun { event, status, fatal_message: launched.log.fatal_message().await, before })
     }
 
     /// Returns the status to exit with, or `None` to decide anew how to start.
@@ -180,8 +180,9 @@ impl Supervisor {
         warn!("etcd {status}");
         let Status::Exited(code) = status else { return Ok(Some(status.code())) };
 
-        if self.context.volume.data_dir.has_wal()? || run.fatal_message.cause == FatalCause::DiskFull {
-            let diagnosis = diagnose(&self.context.volume, code, self.had_voted, &run.fatal_message, &run.before);
+        let volume = &self.context.volume;
+        if volume.data_dir.has_wal()? || ran_out_of_disk(volume, code, &run.fatal_message) {
+            let diagnosis = diagnose(volume, code, self.had_voted, &run.fatal_message, &run.before);
             tokio::select! {
                 diagnosis = diagnosis => self.last_exit = Some(diagnosis),
                 () = self.stop.requested() => return Ok(Some(0)),
@@ -231,7 +232,7 @@ async fn stop_etcd(context: &Context, etcd: &mut Child) -> Option<Status> {
 async fn stop_for_restart(context: &Context, launched: &mut Launched) -> Option<Status> {
     tokio::select! {
         biased;
-        () = launched.stderr.events.data_closed() => launched.etcd.signal(Signal::SIGKILL),
+        () = launched.log.events.data_closed() => launched.etcd.signal(Signal::SIGKILL),
         status = stop_etcd(context, &mut launched.etcd) => return status,
     }
     Some(launched.etcd.wait().await)

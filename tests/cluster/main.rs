@@ -12,6 +12,7 @@ mod conditions;
 mod damage;
 mod founding;
 mod joining;
+mod log_outputs;
 mod moving_in;
 mod options;
 mod probes;
