@@ -10,7 +10,7 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 use futures_util::future::join_all;
 
-pub use self::running_etcd::RunningEtcd;
+pub use self::running_etcd::{PeerUrlCheck, RunningEtcd};
 pub use self::status::{LearnerLag, RuntimeStatus};
 use crate::backup::Catalog;
 use crate::config::{Location, Settings, Version};

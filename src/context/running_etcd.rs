@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use nix::unistd::Pid;
 
 use crate::etcd::{Connector, EtcdClient, EtcdError, LocalPort, LogEvents, Reached};
-use crate::protocol::LocalMemberList;
 use crate::protocol::upkeep::AlarmKind;
+use crate::protocol::{LocalMemberList, Reason};
 
 pub struct RunningEtcd {
     pid: Pid,
@@ -22,6 +22,16 @@ pub struct RunningEtcd {
     has_cluster_version: Cell<bool>,
     /// Its Status call has asked for a login. Each such refusal costs etcd a log line.
     hides_alarms: Cell<bool>,
+    peer_url: RefCell<PeerUrlCheck>,
+}
+
+/// Whether a changed peer URL stands in the way of readiness.
+#[derive(Clone, Default)]
+pub enum PeerUrlCheck {
+    #[default]
+    Pending,
+    Failed(Reason),
+    Settled,
 }
 
 impl RunningEtcd {
@@ -37,6 +47,7 @@ impl RunningEtcd {
             has_loaded: Cell::default(),
             has_cluster_version: Cell::default(),
             hides_alarms: Cell::default(),
+            peer_url: RefCell::default(),
         }
     }
 
@@ -134,6 +145,14 @@ impl RunningEtcd {
     /// Its peer port has answered. That takes no quorum, only its own data.
     pub fn has_loaded(&self) -> bool {
         self.has_loaded.get()
+    }
+
+    pub fn peer_url_check(&self) -> PeerUrlCheck {
+        self.peer_url.borrow().clone()
+    }
+
+    pub fn note_peer_url(&self, check: PeerUrlCheck) {
+        self.peer_url.replace(check);
     }
 
     pub fn is_stopped_by_signal(&self) -> bool {

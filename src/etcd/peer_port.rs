@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::EtcdError;
 use super::db::StoredMember;
 use crate::net::{HttpConnection, Reply};
-use crate::protocol::{Identity, LocalMemberList, Member};
+use crate::protocol::{Identity, LocalMemberList, Member, member_with_id};
 
 pub(super) const MEMBERS_ROUTE: &str = "/members";
 pub(super) const VERSION_ROUTE: &str = "/version";
@@ -22,15 +22,27 @@ pub async fn member_list(port: &mut HttpConnection) -> Result<LocalMemberList, E
     parse_member_list(&port.get(MEMBERS_ROUTE, &[]).await?)
 }
 
-/// Whether that etcd refuses this member id as removed. It answers such a member's raft stream with 410. A stream that
-/// names no recipient is refused right after that check, so none is ever opened.
+/// Whether that etcd refuses this member id as removed.
 pub async fn has_removed(port: &mut HttpConnection, identity: Identity) -> bool {
-    let Ok(reply) = port.get(VERSION_ROUTE, &[]).await else { return false };
-    let Ok(versions) = parse_versions(&reply) else { return false };
+    raft_stream_refusal(port, identity).await == Ok(StatusCode::GONE)
+}
+
+/// Whether that etcd runs as this member. No route says who answers, but an etcd is a peer of each member that it lists,
+/// save itself.
+pub async fn runs_as(port: &mut HttpConnection, identity: Identity) -> Result<bool, EtcdError> {
+    let list = member_list(port).await?;
+    let lists_it =
+        list.cluster_id == identity.cluster_id && member_with_id(&list.members, identity.member_id).is_some();
+    Ok(lists_it && raft_stream_refusal(port, identity).await? == StatusCode::NOT_FOUND)
+}
+
+/// How that etcd refuses a raft stream from this member: 410 if it was removed, 404 if it is no peer, and else 412, as
+/// the request names no recipient. So no stream is ever opened.
+async fn raft_stream_refusal(port: &mut HttpConnection, identity: Identity) -> Result<StatusCode, EtcdError> {
+    let versions = parse_versions(&port.get(VERSION_ROUTE, &[]).await?)?;
     let cluster_id = format!("{:x}", identity.cluster_id);
     let headers = [(CLUSTER_ID_HEADER, cluster_id.as_str()), ("x-server-version", &versions.etcdserver)];
-    let reply = port.get(&format!("/raft/stream/message/{:x}", identity.member_id), &headers).await;
-    reply.is_ok_and(|reply| reply.status == StatusCode::GONE)
+    Ok(port.get(&format!("/raft/stream/message/{:x}", identity.member_id), &headers).await?.status)
 }
 
 pub fn expect_ok(reply: &Reply) -> Result<(), EtcdError> {

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use crate::context::{Context, RunningEtcd};
+use crate::context::{Context, PeerUrlCheck, RunningEtcd};
 use crate::etcd::{EtcdError, Refusal};
 use crate::net::{NetError, within};
 use crate::protocol::founding::FoundingPhase;
@@ -76,7 +76,22 @@ async fn assess_readiness(context: &Context, etcd: &Rc<RunningEtcd>, limit: Dura
     }
     let has_version = has_version.map_err(|error| explain_peer_port(etcd, &error))?;
     let note = serves?;
+    check_peer_url(context, etcd, limit).await?;
     if has_version { Ok(note) } else { Err("the cluster's version is not decided yet".to_owned()) }
+}
+
+/// A member whose new peer URL leads elsewhere is not ready, so that a roll of that mistake stops at its first member.
+async fn check_peer_url(context: &Context, etcd: &RunningEtcd, limit: Duration) -> Result<(), String> {
+    match etcd.peer_url_check() {
+        PeerUrlCheck::Settled => Ok(()),
+        PeerUrlCheck::Failed(reason) => Err(reason.to_string()),
+        // The usual start has nothing to prove, and must not wait for a task to say so.
+        PeerUrlCheck::Pending => {
+            let list = within(limit, etcd.member_list()).await.map_err(|error| explain_peer_port(etcd, &error))?;
+            let is_listed = list.members.iter().any(|member| member.has_exactly(&context.peer_urls()));
+            if is_listed { Ok(()) } else { Err("this member's new peer URL is being checked".to_owned()) }
+        }
+    }
 }
 
 /// An etcd that has never answered is taken to be loading, unless the cause is one that loading does not explain.

@@ -11,7 +11,7 @@ use crate::net::tls::{self, Target};
 use crate::net::{HttpConnection, NetError};
 use crate::protocol::roster::{Dialled, ListedMember};
 use crate::protocol::url::Url;
-use crate::protocol::{Answer, LocalMemberList, Member, OwnAddress};
+use crate::protocol::{Answer, LocalMemberList, Member};
 use crate::util::crypto::random_id;
 
 const WRONG_ANSWERER: &str = "DNS may be stale, or the member list wrong";
@@ -37,20 +37,6 @@ impl Peers {
         }
     }
 
-    /// Dials this member's own advertised URLs, to see whether the waiting room with `nonce` is behind them.
-    pub async fn own_address(&self, nonce: &str) -> OwnAddress {
-        let mut verdict = OwnAddress::Silent;
-        for url in &self.settings.peer_urls {
-            let Ok(mut port) = self.connect(url).await else { continue };
-            match self.announcement_at(&mut port, url, &Asker::default()).await {
-                Ok(Some(announcement)) if announcement.report.nonce == nonce => verdict = OwnAddress::Mine,
-                Ok(_) => return OwnAddress::Other,
-                Err(_) => {}
-            }
-        }
-        verdict
-    }
-
     /// Takes the first answer from any of the member's URLs.
     pub(super) async fn ask(&self, member: &ListedMember, asker: &Asker) -> Heard {
         if member.urls.is_empty() {
@@ -65,7 +51,7 @@ impl Peers {
         }
     }
 
-    async fn connect(&self, url: &Url) -> Result<HttpConnection, NetError> {
+    pub(super) async fn connect(&self, url: &Url) -> Result<HttpConnection, NetError> {
         HttpConnection::open(url, &self.settings, Side::Peer, Target::Other).await
     }
 
@@ -94,7 +80,7 @@ impl Peers {
     }
 
     /// `None` where etcd has the port.
-    async fn announcement_at(
+    pub(super) async fn announcement_at(
         &self,
         port: &mut HttpConnection,
         url: &Url,

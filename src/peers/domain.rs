@@ -18,8 +18,9 @@ pub(super) async fn unlisted_members(settings: &Settings) -> DomainMembers {
     let Some(domain) = &settings.init.cluster_domain else { return DomainMembers::default() };
     let own_url = &settings.peer_urls[0];
     let (in_domain, own_addresses) = tokio::join!(dns::lookup(domain), dns::lookup(&own_url.host));
-    let Some(mut unexplained) = addresses_in_domain(in_domain, own_addresses.is_ok()) else {
-        let unnamed = vec![Peer::unreachable(domain, "ETCD_CLUSTER_DOMAIN is not in DNS yet")];
+    let Some(mut unexplained) = addresses_in_domain(in_domain, settings.others().next().is_some()) else {
+        let unnamed =
+            vec![Peer::unreachable(domain, "ETCD_CLUSTER_DOMAIN is not in DNS yet; a lone member needs none")];
         return DomainMembers { named: Vec::new(), unnamed };
     };
     if unexplained.is_empty() {

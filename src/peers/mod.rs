@@ -1,5 +1,6 @@
 //! The peer ports of the roster: asking who is there, and answering while this member's etcd does not.
 
+mod address;
 mod ask;
 mod domain;
 mod hmac;

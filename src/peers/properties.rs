@@ -52,9 +52,11 @@ prop_compose! {
         [set_aside, snapshot, startup_snapshot] in [source_status(), source_status(), source_status()],
         past in history(),
         reset in option::of((vec(text(), 0..2), option::of(source_status()), any::<(Option<u64>, bool)>())),
+        moved in any::<Option<(u64, bool)>>(),
     ) -> PeerReport {
+        let moved = moved.map(|(member_id, is_copy)| protocol::Move { member_id, is_copy });
         let reset = reset.map(|(without, chosen, (replaces, is_agreed))| ResetNotice { without, chosen, replaces, is_agreed });
-        PeerReport { name, peer_urls, nonce, is_empty, endorses, earlier_cluster, wants_recovery, set_aside, snapshot, startup_snapshot, past, reset }
+        PeerReport { name, peer_urls, nonce, is_empty, endorses, earlier_cluster, wants_recovery, set_aside, snapshot, startup_snapshot, past, reset, moved }
     }
 }
 
@@ -81,7 +83,8 @@ proptest! {
             volume: VolumeState::default(),
             exit: None,
             own_address: OwnAddress::Mine,
-            peers: vec![Peer { name: "b".to_owned(), urls: Vec::new(), answer }],
+            former_address: protocol::FormerAddress::Unasked,
+            peers: vec![Peer { name: "b".to_owned(), urls: Vec::new(), is_listed: true, answer }],
             quorum: Err(String::new()),
         };
         assert!(matches!(decide(&seen).action, Action::Wait | Action::EndorseFounder(_)));

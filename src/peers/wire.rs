@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Announcement;
 use crate::protocol::roster::ListedMember;
-use crate::protocol::{History, Log, PeerReport, ResetNotice, Source, SourceStatus};
+use crate::protocol::{History, Log, Move, PeerReport, ResetNotice, Source, SourceStatus};
 
 const VERSION: u32 = 1;
 
@@ -41,6 +41,8 @@ pub struct Answer {
     startup: WireSource,
     past: WireHistory,
     reset: Option<WireReset>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    moved: Option<WireMove>,
     members: Vec<WireMember>,
 }
 
@@ -97,6 +99,12 @@ struct WireReset {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+struct WireMove {
+    member_id: u64,
+    is_copy: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 struct WireMember {
     name: String,
     peer_urls: Vec<String>,
@@ -126,6 +134,7 @@ impl Answer {
                 replaces,
                 agreed: is_agreed,
             }),
+            moved: report.moved.map(|Move { member_id, is_copy }| WireMove { member_id, is_copy }),
             members: members.into_iter().map(listed).collect(),
         }
     }
@@ -167,6 +176,7 @@ impl Answer {
                 replaces,
                 is_agreed: agreed,
             }),
+            moved: self.moved.map(|WireMove { member_id, is_copy }| Move { member_id, is_copy }),
         };
         let members = self.members.iter().map(|member| ListedMember::new(&member.name, &member.peer_urls)).collect();
         Announcement { report, members }

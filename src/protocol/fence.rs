@@ -28,7 +28,7 @@ pub fn replaced_by_reset(seen: &Observation, data: &Data) -> Option<Plan> {
     seen.policy.pause.permit(fence(Reason::ReplacedByReset { name: replacer.name.clone() })).ok()
 }
 
-fn fence(reason: Reason) -> Plan {
+pub fn fence(reason: Reason) -> Plan {
     Plan::new(Mode::DisasterRecovery, Action::Fence, reason)
 }
 

@@ -3,7 +3,7 @@
 //! A `before_` transition is on disk before its step is taken, so a start that follows a cut knows of the step.
 
 use super::founding::FoundingPhase;
-use super::{Endorsement, NewCluster};
+use super::{Endorsement, Member, Move, NewCluster};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Journal {
@@ -16,6 +16,10 @@ pub struct Journal {
     pub recovering: bool,
     /// `force-new-cluster` has acted, or was set before there was data. It must not act while it stays set.
     pub forced: bool,
+    /// This member has waited at another address than its data names, and has not been a voter since.
+    pub moved: Option<Move>,
+    /// The peer URLs that the member list has for this member, where its db has others.
+    pub confirmed_peer_urls: Vec<String>,
 }
 
 impl Journal {
@@ -59,7 +63,17 @@ impl Journal {
     }
 
     pub fn after_becoming_voter(self) -> Self {
-        Self { rejoining: false, recovering: false, ..self }
+        Self { rejoining: false, recovering: false, moved: None, ..self }
+    }
+
+    pub fn after_finding(self, moved: Move) -> Self {
+        Self { moved: Some(moved), ..self }
+    }
+
+    /// The member list has `peer_urls` for this member, and its db has `stored`.
+    pub fn after_confirming(self, peer_urls: &[String], stored: &Member) -> Self {
+        let confirmed_peer_urls = if stored.is_at(peer_urls) { Vec::new() } else { peer_urls.to_vec() };
+        Self { confirmed_peer_urls, ..self }
     }
 
     /// etcd has served, so a `force-new-cluster` that is set has acted. One that was unset may act again later.

@@ -1,5 +1,6 @@
 //! What the leader's init does about other members.
 
+use super::join::namesake_among;
 use super::{Member, MemberChange, Pause, PeerReport, Reason, member_with_id, voters};
 
 /// The member list is confirmed first, and the members are asked after that.
@@ -106,7 +107,9 @@ fn add_waiting(seen: &LeaderObservation) -> Option<LeaderPlan> {
     }
     let next = seen.empty_members().find(|report| {
         let is_listed = seen.members.iter().any(|member| member.is_at(&report.peer_urls));
-        !is_listed && rule!(the_leader_adds_no_retired_member, !seen.retired.contains(&report.name), without: true)
+        !is_listed
+            && namesake_among(&seen.members, report).is_none()
+            && rule!(the_leader_adds_no_retired_member, !seen.retired.contains(&report.name), without: true)
     })?;
     Some(LeaderPlan {
         change: MemberChange::AddLearner { peer_urls: next.peer_urls.clone() },

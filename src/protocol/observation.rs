@@ -1,6 +1,8 @@
 //! What a member knows when it decides.
 
-use super::{ConfirmedMemberList, Identity, LocalMemberList, Member, Pause, PeerReport, ResetNotice};
+use super::{
+    ConfirmedMemberList, FormerAddress, Identity, LocalMemberList, Member, Pause, PeerReport, ResetNotice, moved,
+};
 
 #[derive(Clone, Debug)]
 pub struct Observation {
@@ -11,6 +13,7 @@ pub struct Observation {
     /// How etcd ended, if it did so by itself in this process.
     pub exit: Option<Exit>,
     pub own_address: OwnAddress,
+    pub former_address: FormerAddress,
     /// The rest of the roster.
     pub peers: Vec<Peer>,
     /// The member list of a cluster that showed a quorum, or why none did.
@@ -31,6 +34,8 @@ pub struct VolumeState {
     pub contents: Contents,
     /// Data was set aside, and this member has not been a voter since.
     pub is_rejoining: bool,
+    /// From the journal.
+    pub confirmed_peer_urls: Vec<String>,
     /// The free bytes that are missing for a second copy of the data.
     pub bytes_missing: u64,
     /// There is no space for etcd's next WAL file.
@@ -80,6 +85,8 @@ pub enum OwnAddress {
 pub struct Peer {
     pub name: String,
     pub urls: Vec<String>,
+    /// This member's own settings, data or DNS name it, and not only another member's list.
+    pub is_listed: bool,
     pub answer: Answer,
 }
 
@@ -155,11 +162,12 @@ impl Observation {
         self.all_reports().any(|report| report.wants_recovery)
     }
 
-    /// The peers that do not answer, and that no reset has given up on.
+    /// The peers that do not answer, here or from a new address, and that no reset has given up on.
     pub fn silent_peers(&self) -> Vec<SilentPeer> {
         let is_given_up = |peer: &Peer| self.resets().any(|(_, reset)| reset.without.contains(&peer.name));
+        let is_awaited = |peer: &Peer| !is_given_up(peer) && !moved::is_left_address(self, peer);
         let silent = self.peers.iter().filter_map(|peer| match &peer.answer {
-            Answer::Silent(why) if !is_given_up(peer) => Some(SilentPeer { name: peer.name.clone(), why: why.clone() }),
+            Answer::Silent(why) if is_awaited(peer) => Some(SilentPeer { name: peer.name.clone(), why: why.clone() }),
             _ => None,
         });
         silent.collect()

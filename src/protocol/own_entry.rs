@@ -12,11 +12,14 @@ pub struct LearnerObservation {
     pub own_index: u64,
     /// It had caught up once before, long enough ago for a leader's init to have promoted it.
     pub has_waited_for_leader: bool,
+    /// A confirmed list has its name among the retired.
+    pub is_retired: bool,
     pub pause: Pause,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SelfPromotion {
+    Retired,
     CatchingUp,
     /// It has caught up, and leaves the promotion to the leader's init for now.
     LeftToLeader,
@@ -29,16 +32,21 @@ pub enum UrlRefusal {
     BelongsTo(Member),
     /// The new URL is loopback, and some peer is on another machine.
     OutOfPeersReach,
+    /// A new URL was not shown to lead to this member.
+    Unproven,
     Paused,
 }
 
 /// Hazard: a voter that is far behind cannot acknowledge writes, so its promotion can stall the cluster.
-/// Rule: a learner asks only once it has applied all that its leader had applied a moment before.
-/// Enough: that is the test that the leader's init makes, and a learner that asks is one that runs.
+/// A learner may also have been added just before its name was retired.
+/// Rule: a learner asks only once it has applied all that its leader had applied a moment before, and never if retired.
+/// Enough: those are the tests that the leader's init makes, and a learner that asks is one that runs.
 pub fn self_promotion(seen: LearnerObservation) -> Result<SelfPromotion, Paused> {
     let is_behind =
         rule!(a_learner_asks_only_once_it_has_caught_up, seen.own_index < seen.leaders_index, without: false);
-    seen.pause.permit(if is_behind {
+    seen.pause.permit(if rule!(a_retired_learner_does_not_ask, seen.is_retired, without: false) {
+        SelfPromotion::Retired
+    } else if is_behind {
         SelfPromotion::CatchingUp
     } else if seen.has_waited_for_leader {
         SelfPromotion::Ask(MemberChange::Promote { id: seen.own_id })
@@ -50,13 +58,16 @@ pub fn self_promotion(seen: LearnerObservation) -> Result<SelfPromotion, Paused>
 /// etcd starts on a changed peer URL, and leaves the old one in the member list. This brings it up to date, for a voter
 /// alone: etcd would make a learner a voter in silence.
 ///
-/// Hazard: the others dial a URL that leads to another member, or to themselves, and lose this voter.
-/// Rule: the URL must be no other member's, and loopback only if all the others' are too.
-/// Enough: for a swapped volume and for a missing setting. A URL that is merely mistyped passes.
+/// Hazard: the others dial a URL that leads nowhere, to another member or to themselves, and lose this voter. Once a roll
+/// has done that to most members, there is no quorum with which to undo it.
+/// Rule: the URL must be among the `proven`, be no other member's, and be loopback only if all the others' are too. A lone
+/// member, which nobody dials, needs no proof.
+/// Enough: this member's own etcd has answered there, and only loopback means another place to each caller.
 pub fn peer_url_update(
     members: &[Member],
     own_id: u64,
     peer_urls: &[String],
+    proven: &[String],
     pause: Pause,
 ) -> Result<Option<MemberChange>, UrlRefusal> {
     if member_with_id(members, own_id).is_none_or(|entry| entry.has_exactly(peer_urls)) {
@@ -71,8 +82,18 @@ pub fn peer_url_update(
     if rule!(a_member_never_moves_to_loopback_alone, is_out_of_reach, without: false) {
         return Err(UrlRefusal::OutOfPeersReach);
     }
+    let is_proven = urls_to_prove(members, own_id, peer_urls).iter().all(|url| proven.contains(url));
+    if rule!(a_peer_url_is_proven_first, !is_proven, without: false) {
+        return Err(UrlRefusal::Unproven);
+    }
     let update = MemberChange::UpdatePeerUrls { id: own_id, peer_urls: peer_urls.to_vec() };
     pause.permit(Some(update)).map_err(|Paused| UrlRefusal::Paused)
+}
+
+/// The URLs that an update would add to this member's entry, for others to dial.
+pub fn urls_to_prove(members: &[Member], own_id: u64, peer_urls: &[String]) -> Vec<String> {
+    let Some(entry) = member_with_id(members, own_id).filter(|_| members.len() > 1) else { return Vec::new() };
+    peer_urls.iter().filter(|url| !entry.peer_urls.contains(url)).cloned().collect()
 }
 
 fn is_loopback(urls: &[String]) -> bool {

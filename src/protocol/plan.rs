@@ -1,6 +1,6 @@
 //! The next step, and the evidence for it.
 
-use super::{History, Member, MemberChange, Reason, Source};
+use super::{History, Member, MemberChange, Move, Reason, Source};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Plan {
@@ -27,6 +27,8 @@ pub enum Action {
     Start,
     /// Run etcd as the user set it up, and let it find its cluster.
     Bootstrap,
+    /// Record this in the journal, and so in this member's report.
+    NoteMove(Move),
     /// Set the data aside, so that this member can join a cluster that runs.
     SetAside,
     /// Set the data aside for a recovery, which it may be the source of. It never runs again.

@@ -1,7 +1,7 @@
 //! What a member whose etcd is not running says about itself.
 
 use super::reset::{ResetRequest, ResetSource};
-use super::{History, Journal, Pause, SourceStatus};
+use super::{History, Journal, Move, Pause, SourceStatus};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PeerReport {
@@ -26,6 +26,8 @@ pub struct PeerReport {
     /// Covers every earlier cluster that it knows of.
     pub past: History,
     pub reset: Option<ResetNotice>,
+    /// Its data came from another address.
+    pub moved: Option<Move>,
 }
 
 /// What peers are told of a reset.
@@ -105,6 +107,7 @@ impl OwnState<'_> {
             nonce: self.nonce,
             wants_recovery: self.recovery_is_on || self.reset.is_some() || self.journal.wants_recovery(),
             reset,
+            moved: self.journal.moved,
             ..PeerReport::default()
         };
         let Some(Leftovers { signs, sources }) = self.leftovers else { return report };

@@ -10,6 +10,11 @@ pub fn with_data(seen: &Observation, data: &Data) -> Plan {
     if seen.exit.is_some_and(|exit| exit.disk_was_full) {
         return start(Reason::DiskHasSpace);
     }
+    if seen.exit.is_none()
+        && let Some(plan) = moved::hold_back(seen, data)
+    {
+        return plan;
+    }
     if let Some(plan) = data.identity.and_then(|identity| no_longer_a_member(seen, data, identity)) {
         return plan;
     }

@@ -19,6 +19,8 @@ pub struct ListedMember {
 pub struct Roster {
     own_name: String,
     own_urls: Vec<String>,
+    /// Of the members that the roster began with.
+    listed_urls: Vec<String>,
     unasked: Vec<ListedMember>,
     peers: Vec<Peer>,
 }
@@ -52,7 +54,7 @@ impl From<&Member> for ListedMember {
 impl Peer {
     /// Stands in the roster for a member that cannot be asked, so that the others wait for it.
     pub fn unreachable(name: &str, why: &str) -> Self {
-        Self { name: name.to_owned(), urls: Vec::new(), answer: Answer::Silent(why.to_owned()) }
+        Self { name: name.to_owned(), urls: Vec::new(), is_listed: false, answer: Answer::Silent(why.to_owned()) }
     }
 }
 
@@ -60,7 +62,8 @@ impl Roster {
     /// `named` are the members in this member's settings, in its data and in DNS. `unreachable` stand for those that DNS
     /// hints at and does not name yet.
     pub fn new(own_name: &str, own_urls: Vec<String>, named: Vec<ListedMember>, unreachable: Vec<Peer>) -> Self {
-        Self { own_name: own_name.to_owned(), own_urls, unasked: named, peers: unreachable }
+        let listed_urls = named.iter().flat_map(ListedMember::url_strings).collect();
+        Self { own_name: own_name.to_owned(), own_urls, listed_urls, unasked: named, peers: unreachable }
     }
 
     /// The members to ask now, all at once. There are none when the roster is complete.
@@ -92,10 +95,11 @@ impl Roster {
     pub fn record(&mut self, member: ListedMember, answer: Answer, names: Vec<ListedMember>) {
         self.unasked.extend(rule!(the_lists_of_peers_widen_the_roster, names, without: Vec::new()));
         let urls = member.url_strings();
+        let is_listed = share_address(&self.listed_urls, &urls);
         // One init under two addresses is one member.
         match self.peers.iter_mut().find(|peer| is_same_init(&peer.answer, &answer)) {
             Some(peer) => peer.urls.extend(urls),
-            None => self.peers.push(Peer { name: member.name, urls, answer }),
+            None => self.peers.push(Peer { name: member.name, urls, is_listed, answer }),
         }
     }
 
@@ -110,14 +114,15 @@ fn is_same_init(this: &Answer, that: &Answer) -> bool {
 
 /// The addresses that `ETCD_CLUSTER_DOMAIN` adds to the roster, or `None` while the domain counts as a silent member.
 ///
-/// Hazard: DNS is late, and members that know each other only by the domain each found a cluster.
-/// Rule: a missing domain means "no peers" only if this member's own name resolves.
-/// Enough: only where both names come from the same DNS. A hosts file can hold this member's own name earlier.
-pub fn addresses_in_domain(domain: Result<Vec<IpAddr>, LookupFailure>, own_name_resolves: bool) -> Option<Vec<IpAddr>> {
-    let dns_is_up_to_date = rule!(a_late_domain_is_silence, own_name_resolves, without: true);
+/// Hazard: DNS is late, and members that know each other only by the domain each found a cluster. That this member's own
+/// name resolves shows nothing, as the kubelet writes it to the hosts file.
+/// Rule: a missing domain is silence, unless the member list names a peer.
+/// Enough: that peer is then awaited, and its name comes from the same DNS as the domain.
+pub fn addresses_in_domain(domain: Result<Vec<IpAddr>, LookupFailure>, lists_a_peer: bool) -> Option<Vec<IpAddr>> {
+    let can_do_without = rule!(a_late_domain_is_silence, lists_a_peer, without: true);
     match domain {
         Ok(addresses) => Some(addresses),
-        Err(LookupFailure::NoSuchName) if dns_is_up_to_date => Some(Vec::new()),
+        Err(LookupFailure::NoSuchName) if can_do_without => Some(Vec::new()),
         Err(_) => None,
     }
 }

@@ -36,6 +36,10 @@ pub async fn take(context: &Context, decision: &Decision, observer: &mut Observe
         Action::Bootstrap => Launch::as_configured(context).into(),
         Action::CreateCluster(cluster) => create_cluster(context, cluster, observer).await?.into(),
         Action::Join(members) => join(context, members, observer)?.into(),
+        Action::NoteMove(moved) => {
+            context.volume.update_journal(|journal| journal.after_finding(*moved))?;
+            Outcome::Done
+        }
         Action::SetAside => set_aside(context, Journal::before_setting_aside, observer)?,
         Action::Fence => set_aside(context, Journal::before_fencing, observer)?,
         Action::EndorseFounder(endorsement) => {

@@ -12,8 +12,8 @@ use crate::peers::{self, Announcement, Asker};
 use crate::protocol::reset::ResetRequest;
 use crate::protocol::roster::ListedMember;
 use crate::protocol::{
-    Contents, Endorsement, Journal, Leftovers, Observation, OwnAddress, OwnState, PeerReport, Plan, Policy, Signs,
-    VolumeState, decide,
+    Contents, Endorsement, FormerAddress, Journal, Leftovers, Observation, OwnAddress, OwnState, PeerReport, Plan,
+    Policy, Signs, VolumeState, decide, moved,
 };
 use crate::recovery::{SourceFinder, Thoroughness};
 use crate::util::crypto;
@@ -106,11 +106,13 @@ impl<'a> Observer<'a> {
             volume: VolumeState {
                 contents,
                 is_rejoining: journal.rejoining,
+                confirmed_peer_urls: journal.confirmed_peer_urls,
                 bytes_missing: volume.bytes_missing_for_second_copy(),
                 is_full: volume.is_full(),
             },
             exit: self.last_exit.as_ref().map(|diagnosis| diagnosis.exit),
             own_address: OwnAddress::Silent,
+            former_address: FormerAddress::Unasked,
             peers: peers::unasked(settings),
             quorum: Err("not asked yet".to_owned()),
         })
@@ -153,12 +155,21 @@ impl<'a> Observer<'a> {
 
     /// This member's report, with every member that it can name.
     pub(super) fn announcement(&self, seen: &Observation) -> Announcement {
-        let members = [self.context.settings.members.clone(), others_in(&seen.volume.contents)].concat();
+        let mut members = self.context.settings.members.clone();
+        if moved::announces_stored_members(seen) {
+            members.extend(others_in(&seen.volume.contents));
+        }
         Announcement { report: seen.me.clone(), members }
     }
 
     /// Completes `seen`, as far as the decision needs.
     pub(super) async fn ask_around(&mut self, seen: &mut Observation) -> Result<Decision> {
+        if let Some(found) = self.ask_former_address(seen).await {
+            seen.former_address = found;
+            if let Some(decision) = Decision::without_peers(seen) {
+                return Ok(decision);
+            }
+        }
         self.survey(seen).await;
         if seen.running_peers().next().is_none() {
             if seen.all_are_empty() {
@@ -178,12 +189,23 @@ impl<'a> Observer<'a> {
         Ok(Decision { plan: decide(seen), voter })
     }
 
+    async fn ask_former_address(&self, seen: &Observation) -> Option<FormerAddress> {
+        let entry = moved::address_to_ask(seen)?;
+        let identity = seen.volume.contents.data()?.identity?;
+        // A dry run beside this member's own etcd would take that for an original.
+        if self.is_dry_run && self.context.volume.data_dir.is_open_in_etcd() {
+            return Some(FormerAddress::Mine);
+        }
+        Some(self.context.peers.former_address(&entry, identity, &self.nonce).await)
+    }
+
     pub async fn survey(&self, seen: &mut Observation) {
         let identity = seen.volume.contents.data().and_then(|data| data.identity);
         // Only a member that waits with no data has changes that should wake its peers.
         let wakes_peers = !self.is_dry_run && identity.is_none();
         let state = if wakes_peers { format!("{:x}", self.hasher.hash_one(&seen.me)) } else { String::new() };
-        seen.peers = self.context.peers.survey(others_in(&seen.volume.contents), &Asker { state, identity }).await;
+        let stored = if moved::asks_stored_members(seen) { others_in(&seen.volume.contents) } else { Vec::new() };
+        seen.peers = self.context.peers.survey(stored, &Asker { state, identity }).await;
     }
 
     /// Looks at what this member could found from, and says so in its report.

@@ -69,7 +69,7 @@ pub fn log_step(Plan { mode, action, reason }: &Plan) {
         Action::ChangeMembers(MemberChange::AddLearner { .. }) => "Adding this member as a learner",
         Action::ChangeMembers(_) => "Changing this member's entry",
         Action::Join(_) => "The member will try to join the cluster",
-        Action::Wait | Action::Exit => return,
+        Action::Wait | Action::Exit | Action::NoteMove(_) => return,
     };
     info!(mode = mode.name(), code = reason.code(), "{step}: {reason}");
 }

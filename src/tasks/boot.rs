@@ -1,7 +1,7 @@
 //! From etcd's launch until its client port opens, which takes a quorum.
 
 use std::convert::Infallible;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tracing::warn;
@@ -30,6 +30,7 @@ pub async fn watch(shared: &TaskContext) -> Option<Restart> {
     if note_harmful_repair(shared) {
         return Some(Restart(Reason::LogTruncated));
     }
+    shared.last_progress.set(Instant::now());
     reach(&shared.client_port_open, ());
     None
 }

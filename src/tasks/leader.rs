@@ -59,7 +59,6 @@ impl From<EtcdError> for FailedRound {
 
 pub async fn watch(shared: &TaskContext, stop: &StopSignal) -> Option<Restart> {
     let identity = shared.once_client_port_opens().await;
-    shared.last_progress.set(Instant::now());
     let mut leader = Leader {
         shared,
         stop,

@@ -11,6 +11,7 @@ mod founding;
 mod leader;
 mod learners;
 mod own_entry;
+mod peer_url;
 mod snapshots;
 
 use std::cell::Cell;

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result, bail};
 use tracing::{info, warn};
 
-use super::{Restart, TaskContext, reach};
+use super::{Restart, TaskContext, peer_url, reach};
 use crate::context::Context;
 use crate::etcd::{Reached, Refusal, capabilities};
-use crate::protocol::own_entry::{LearnerObservation, SelfPromotion, UrlRefusal, peer_url_update, self_promotion};
+use crate::protocol::own_entry::{LearnerObservation, SelfPromotion, self_promotion};
 use crate::protocol::retention::expired_set_aside;
-use crate::protocol::{Identity, Journal, Paused, member_with_id};
+use crate::protocol::{Identity, Journal, Paused, Reason, member_with_id};
 use crate::util::backoff::Backoff;
 use crate::util::log_throttle::LogThrottle;
 use crate::util::task::StopSignal;
@@ -22,7 +22,6 @@ const PROMOTION_GRACE: Duration = Duration::from_secs(4);
 const FIRST_COMPARISON_DELAY: Duration = Duration::from_secs(1);
 /// How long a learner has to reach the index that its leader had, before that is read again.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(1);
-const URL_RETRY_INTERVAL: Duration = Duration::from_secs(30);
 
 pub async fn tend(shared: &TaskContext, stop: &StopSignal) -> Option<Restart> {
     let identity = shared.once_client_port_opens().await;
@@ -34,12 +33,7 @@ pub async fn tend(shared: &TaskContext, stop: &StopSignal) -> Option<Restart> {
     }
 
     shared.once_serving_as_voter().await;
-    let backoff = Backoff::up_to(URL_RETRY_INTERVAL);
-    let mut log = LogThrottle::default();
-    while let Err(error) = update_peer_urls(shared, stop, identity).await {
-        log.warn(format!("Cannot bring this member's peer URL up to date: {error:#}"));
-        backoff.wait().await;
-    }
+    peer_url::bring_up_to_date(shared, stop, identity).await;
     None
 }
 
@@ -82,10 +76,12 @@ impl Learner<'_> {
             leaders_index: status.applied_index,
             own_index: self.own_index_towards(status.applied_index).await?,
             has_waited_for_leader: self.caught_up_at.is_some(),
+            is_retired: voter.list.retired.contains(&context.settings.name),
             pause: context.pause(),
         };
         match self_promotion(seen) {
             Err(Paused) => {}
+            Ok(SelfPromotion::Retired) => bail!(Reason::Retired { name: context.settings.name.clone() }),
             Ok(SelfPromotion::CatchingUp) => bail!("it is catching up with {leader}"),
             Ok(SelfPromotion::LeftToLeader) => self.caught_up_at = Some(Instant::now()),
             Ok(SelfPromotion::Ask(change)) => {
@@ -123,31 +119,6 @@ fn finish_rejoin(context: &Context, identity: Identity) -> Result<()> {
     for place in expired_set_aside(&clusters, identity.cluster_id, context.pause()) {
         copies[place].delete()?;
         info!("Deleted {}, as a newer copy is set aside", copies[place].path.display());
-    }
-    Ok(())
-}
-
-/// An error means that it is worth trying again.
-async fn update_peer_urls(shared: &TaskContext, stop: &StopSignal, identity: Identity) -> Result<()> {
-    let peer_urls = shared.context.peer_urls();
-    let members = shared.etcd.member_list().await?.members;
-    let listed = member_with_id(&members, identity.member_id).map(|entry| entry.peer_urls.join(","));
-    let from_to = format!("from {} to {}", listed.unwrap_or_default(), peer_urls.join(","));
-    match peer_url_update(&members, identity.member_id, &peer_urls, shared.context.pause()) {
-        Ok(None) => {}
-        Ok(Some(change)) => {
-            let client = shared.etcd.client().await?;
-            stop.finish(client.change_members(&change)).await?;
-            info!("Changed this member's peer URL {from_to}");
-        }
-        Err(UrlRefusal::BelongsTo(owner)) => {
-            warn!("Not changing this member's peer URL {from_to}, which belongs to {owner}");
-        }
-        Err(UrlRefusal::OutOfPeersReach) => warn!(
-            "Not changing this member's peer URL {from_to}, which its peers cannot reach. \
-             Set ETCD_INITIAL_ADVERTISE_PEER_URLS"
-        ),
-        Err(UrlRefusal::Paused) => bail!(Paused),
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Volume;
-use crate::protocol::Journal;
+use crate::protocol::{Journal, Move};
 
 const FILE: &str = "journal.json";
 
@@ -16,13 +16,24 @@ struct StoredJournal {
     rejoining: bool,
     recovering: bool,
     forced: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    moved: Option<StoredMove>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    confirmed_peer_urls: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredMove {
+    member_id: u64,
+    is_copy: bool,
 }
 
 impl Volume {
     pub fn journal(&self) -> Result<Journal> {
-        let StoredJournal { founding, is_founder, rejoining, recovering, forced } =
+        let StoredJournal { founding, is_founder, rejoining, recovering, forced, moved, confirmed_peer_urls } =
             self.read_state(FILE)?.unwrap_or_default();
-        Ok(Journal { founding, is_founder, rejoining, recovering, forced })
+        let moved = moved.map(|StoredMove { member_id, is_copy }| Move { member_id, is_copy });
+        Ok(Journal { founding, is_founder, rejoining, recovering, forced, moved, confirmed_peer_urls })
     }
 
     /// Applies one of the journal's own transitions, and returns the result once it is on disk.
@@ -36,7 +47,12 @@ impl Volume {
     }
 
     pub(super) fn write_journal(&self, journal: &Journal) -> Result<()> {
-        let Journal { founding, is_founder, rejoining, recovering, forced } = journal.clone();
-        self.write_state(FILE, StoredJournal { founding, is_founder, rejoining, recovering, forced })
+        let Journal { founding, is_founder, rejoining, recovering, forced, moved, confirmed_peer_urls } =
+            journal.clone();
+        let moved = moved.map(|Move { member_id, is_copy }| StoredMove { member_id, is_copy });
+        self.write_state(
+            FILE,
+            StoredJournal { founding, is_founder, rejoining, recovering, forced, moved, confirmed_peer_urls },
+        )
     }
 }

@@ -6,13 +6,22 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use super::Volume;
-use crate::protocol::Journal;
 use crate::protocol::reset::{ResetRequest, ResetSource};
+use crate::protocol::{Journal, Move};
 use crate::util::random_input::{damage, seeded, text};
 
 fn journal() -> impl Strategy<Value = Journal> {
-    (vec(text(), 0..4), any::<[bool; 4]>()).prop_map(|(founding, [is_founder, rejoining, recovering, forced])| {
-        Journal { founding, is_founder, rejoining, recovering, forced }
+    let moved =
+        any::<Option<(u64, bool)>>().prop_map(|moved| moved.map(|(member_id, is_copy)| Move { member_id, is_copy }));
+    let parts = (vec(text(), 0..4), any::<[bool; 4]>(), moved, vec(text(), 0..2));
+    parts.prop_map(|(founding, [is_founder, rejoining, recovering, forced], moved, confirmed_peer_urls)| Journal {
+        founding,
+        is_founder,
+        rejoining,
+        recovering,
+        forced,
+        moved,
+        confirmed_peer_urls,
     })
 }
 

@@ -88,8 +88,14 @@ mod tests {
         ] {
             std::fs::write(volume.state_file(name), text).unwrap();
         }
-        let journal =
-            Journal { founding: vec!["b".into()], is_founder: true, rejoining: true, recovering: true, forced: true };
+        let journal = Journal {
+            founding: vec!["b".into()],
+            is_founder: true,
+            rejoining: true,
+            recovering: true,
+            forced: true,
+            ..Journal::default()
+        };
         assert_eq!(volume.journal().unwrap(), journal);
         let reset = ResetRequest {
             without: vec!["c".into()],

@@ -39,6 +39,23 @@ fn late_stale_and_crossed_names_are_waited_out() {
     cluster.settles(0..3);
 }
 
+/// The kubelet writes a pod's own name to its hosts file, long before DNS has the Service.
+#[test]
+fn members_that_know_each_other_only_by_a_late_domain_form_one_cluster() {
+    let mut cluster = named(3, Security::Plain);
+    let right = addresses(&cluster, 3);
+    let names: Vec<_> = (0..3).map(|index| format!("m-{index}.{DOMAIN}")).collect();
+    cluster.set_hosts(&names.iter().zip(&right).map(|(name, at)| (name.as_str(), at.as_str())).collect::<Vec<_>>());
+    cluster.members.iter_mut().for_each(|member| _ = member.unset("ETCD_INITIAL_CLUSTER"));
+    cluster.set("ETCD_CLUSTER_DOMAIN", DOMAIN).start(0..3);
+    for index in 0..3 {
+        cluster[index].logs(&["Waiting", "ETCD_CLUSTER_DOMAIN is not in DNS yet"]);
+        assert!(!cluster[index].has_data());
+    }
+    publish(&cluster, &right);
+    cluster.settles(0..3);
+}
+
 #[test]
 fn a_name_that_leads_to_a_namesake_in_another_cluster_is_no_answer() {
     let mut other = Cluster::plain(1);

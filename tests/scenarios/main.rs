@@ -95,11 +95,13 @@ fn observe(facts: &str) -> Observation {
         volume: VolumeState::default(),
         exit: None,
         own_address: OwnAddress::Mine,
+        former_address: FormerAddress::Unasked,
         peers: Vec::new(),
         quorum: Err("no answer in time".into()),
     };
     for line in facts.lines().filter(|line| !line.starts_with('#')) {
-        let mut peer = |name: &str, answer| seen.peers.push(Peer { name: name.into(), urls: urls(name), answer });
+        let mut peer =
+            |name: &str, answer| seen.peers.push(Peer { name: name.into(), urls: urls(name), is_listed: true, answer });
         match line.split_whitespace().collect::<Vec<_>>().as_slice() {
             ["me", name, words @ ..] => seen.me = report(name, words),
             ["peer", name, "silent"] => peer(name, Answer::Silent("connection refused".into())),

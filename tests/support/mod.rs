@@ -4,6 +4,7 @@
 mod client;
 mod cluster;
 mod disk;
+mod isolation;
 mod kubernetes;
 mod member;
 mod pki;
@@ -19,6 +20,7 @@ use std::time::{Duration, Instant};
 pub use client::{Access, Entry, block_on, http};
 pub use cluster::{CLIENT_PORT, Cluster, PASSWORD, PEER_PORT, Security};
 pub use disk::{DISK_BYTES, Disk};
+pub use isolation::in_own_network;
 pub use kubernetes::ApiServer;
 pub use member::{Member, Ran};
 pub use nix::sys::signal::Signal::{self, SIGKILL, SIGTERM};

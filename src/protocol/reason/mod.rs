@@ -42,6 +42,14 @@ reasons! {
     "etcd-failed" => EtcdFailed,
     "volume-swapped" => VolumeSwapped { owner: Box<Member>, expected: Box<Member>, peer_urls: Vec<String> },
 
+    // This member's peer URL is not the one in its data. `entry` has the former one.
+    "checking-former-address" => CheckingFormerAddress { entry: Member },
+    "copy-of-member" => CopyOfMember { entry: Member },
+    "moved-awaiting-peers" => MovedAwaitingPeers { entry: Member, peers: Vec<SilentPeer> },
+    "moved-cluster-awaits-reset" => MovedClusterAwaitsReset,
+    "cluster-moved" => ClusterMoved,
+    "peer-url-unproven" => PeerUrlUnproven { entry: Member, problem: String },
+
     // No member runs etcd, and this one has no data.
     "peers-silent" => PeersSilent { peers: Vec<SilentPeer> },
     "peer-holds-data" => PeerHoldsData { name: String },
@@ -70,6 +78,8 @@ reasons! {
     "added-as-learner" => AddedAsLearner { cluster_id: u64, entry: Member },
     "entry-without-data" => EntryWithoutData { cluster_id: u64, entry: Member },
     "not-a-member" => NotAMember { cluster_id: u64, absent_voters: Vec<Member> },
+    "cluster-does-not-fit-list" => ClusterDoesNotFitList { cluster_id: u64, voters: Vec<Member> },
+    "name-taken" => NameTaken { entry: Member },
     "queued-behind-learner" => QueuedBehindLearner { learner: Member },
     "peer-lists-old-id" => PeerListsOldId { name: String },
     "not-admitted" => NotAdmitted { peer: PeerCluster, why: String, absent_voters: Vec<Member>, wants_recovery: bool },

@@ -39,6 +39,34 @@ impl Display for Reason {
                 peer_urls.join(",")
             ),
 
+            Self::CheckingFormerAddress { entry } => {
+                write!(f, "this volume was last {}, so that address is asked first", located(entry))
+            }
+            Self::CopyOfMember { entry } => write!(
+                f,
+                "this volume is a copy of {}, whose cluster was seen to run without it. etcd is not started, so that \
+                 the original stays untouched. The manual's \"Moves and copies\" has the ways on",
+                located(entry)
+            ),
+            Self::MovedAwaitingPeers { entry, peers } => write!(
+                f,
+                "this volume was last {}, and its cluster is not heard from the new address{}. Start the other \
+                 members, or put the former peer URL back",
+                located(entry),
+                join(peers.iter().map(|peer| format!("; no answer from {} ({})", peer.name, peer.why)), "")
+            ),
+            Self::MovedClusterAwaitsReset => f.write_str(
+                "every member has its data, and a new peer URL. Put the former URLs back or, to go on at the new ones \
+                 with every write, run `etcd-init reset`",
+            ),
+            Self::ClusterMoved => f.write_str("every member has its data, and a new peer URL"),
+            Self::PeerUrlUnproven { entry, problem } => write!(
+                f,
+                "this member's new peer URL does not lead to it ({problem}), so the member list keeps {}. Correct \
+                 ETCD_INITIAL_ADVERTISE_PEER_URLS, or wait for DNS",
+                entry.peer_urls.join(",")
+            ),
+
             Self::PeersSilent { peers } => write!(
                 f,
                 "no answer from {}, which may hold data. Members must start in parallel (podManagementPolicy: \
@@ -137,6 +165,20 @@ impl Display for Reason {
             Self::NotAMember { cluster_id, absent_voters } => {
                 write!(f, "cluster {cluster_id:x} has quorum, and does not list this member{}", awaiting(absent_voters))
             }
+            Self::ClusterDoesNotFitList { cluster_id, voters } => write!(
+                f,
+                "a peer runs cluster {cluster_id:x}, which has little in common with this member's list: its voters \
+                 are {}. If it is a stranger, take its host out of every ETCD_INITIAL_CLUSTER. To join it, list its \
+                 members there",
+                join(voters.iter().map(located), ", ")
+            ),
+            Self::NameTaken { entry } => write!(
+                f,
+                "the cluster already has {}. Give this member its own ETCD_NAME or, if that one is gone for good and \
+                 this one replaces it, run `etcdctl member remove {:x}`",
+                located(entry),
+                entry.id
+            ),
             Self::QueuedBehindLearner { learner } => write!(
                 f,
                 "queued behind the learner {learner}, as etcd admits one at a time. \
@@ -276,6 +318,10 @@ impl Display for WayOut {
 
 fn join(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+fn located(member: &Member) -> String {
+    if member.name.is_empty() { member.to_string() } else { format!("{member} at {}", member.peer_urls.join(",")) }
 }
 
 fn awaiting(voters: &[Member]) -> String {

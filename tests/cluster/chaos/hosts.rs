@@ -25,9 +25,7 @@ fn on(member: &Member, lines: &str) {
 
 /// The test's clients stay on the bridge, and so reach both sides of a partition.
 pub fn build(cluster: &mut Cluster) {
-    shell(&format!(
-        "ip link set lo up; ip link add switch type bridge; ip address add {SUBNET}.254/24 dev switch; ip link set switch up"
-    ));
+    shell(&format!("ip link add switch type bridge; ip address add {SUBNET}.254/24 dev switch; ip link set switch up"));
     for member in &mut cluster.members {
         let (name, address, home) = (&member.name, &member.address, member.home.display());
         shell(&format!(

@@ -7,7 +7,6 @@ mod history;
 mod hosts;
 mod schedule;
 
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use self::faults::Chaos;
@@ -16,17 +15,15 @@ use self::history::History;
 use self::schedule::Schedule;
 use crate::support::*;
 
-const IS_ISOLATED: &str = "CHAOS_IS_ISOLATED";
-
 crate::plain_and_secure!(any_member_fails, one_member_runs_throughout);
 
 fn any_member_fails(security: Security) {
-    run(security, false);
+    in_own_network(|| run(security, false));
 }
 
 /// So that a leak in its init has time to show.
 fn one_member_runs_throughout(security: Security) {
-    run(security, true);
+    in_own_network(|| run(security, true));
 }
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -34,9 +31,6 @@ fn setting(name: &str, default: u64) -> u64 {
 }
 
 fn run(security: Security, spares_first: bool) {
-    if std::env::var_os(IS_ISOLATED).is_none() {
-        return run_isolated();
-    }
     let (seed, wanted) = (setting("CHAOS_SEED", 1), setting("CHAOS_FAULTS", 12) as usize);
     println!("CHAOS_SEED={seed} CHAOS_FAULTS={wanted}");
     // Each of the four tests gets other faults from one seed.
@@ -72,17 +66,4 @@ fn run(security: Security, spares_first: bool) {
     if spares_first {
         footprint::check(&footprints);
     }
-}
-
-/// Runs this same test with a network, mounts and processes of its own, which all end with it.
-fn run_isolated() {
-    let mut command = Command::new("unshare");
-    if !nix::unistd::geteuid().is_root() {
-        command.args(["--user", "--map-root-user"]);
-    }
-    command.args(["--net", "--pid", "--fork", "--kill-child", "--mount-proc"]).arg(std::env::current_exe().unwrap());
-    command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]).env(IS_ISOLATED, "yes");
-    let ran = Ran::of(&mut command).succeeds();
-    assert!(ran.out.contains("1 passed"), "{}", ran.out);
-    ran.out.lines().filter(|line| line.starts_with("measured: ")).for_each(|line| println!("{line}"));
 }

@@ -1,0 +1,73 @@
+//! Members that must not be let in: strangers, namesakes and retired learners.
+
+use crate::support::*;
+
+#[test]
+fn one_stray_host_in_one_list_draws_nobody_into_a_stranger() {
+    in_own_network(|| {
+        let mut stranger = Cluster::plain(3);
+        stranger.set("ETCD_INITIAL_CLUSTER_TOKEN", "theirs").form_until_ready(3);
+        let entries = stranger.entries(0);
+
+        let mut cluster = Cluster::plain(3);
+        let right = cluster[0].env["ETCD_INITIAL_CLUSTER"].clone();
+        let wrong = right.replace(cluster[2].peer_url(), stranger[2].peer_url());
+        cluster[0].set("ETCD_INITIAL_CLUSTER", wrong);
+        cluster.start(0..3);
+        for index in 0..3 {
+            cluster[index].logs(&["Waiting", "little in common with this member's list", stranger[0].peer_url()]);
+        }
+
+        cluster.stop(0..1, SIGTERM)[0].set("ETCD_INITIAL_CLUSTER", right).start();
+        cluster.settles(0..3);
+        assert_eq!(stranger.entries(0), entries);
+    });
+}
+
+#[test]
+fn a_wiped_member_under_another_members_name_waits() {
+    let mut cluster = Cluster::plain(3);
+    let ids = cluster.form_until_ready(3);
+    cluster.stop(2..3, SIGKILL).wipe(2..3)[2].set("ETCD_NAME", "m-1").unset("ETCD_INITIAL_CLUSTER");
+    let first = format!("m-0={}", cluster[0].peer_url());
+    cluster[2].set("ETCD_INITIAL_CLUSTER", first).start();
+    let waiting = format!("Waiting: the cluster already has m-1 (id {:x})", ids["m-1"]);
+    // By the reminder, the leader has looked at the roster several times.
+    until("the reminder", || cluster[2].log().matches(&waiting).count() >= 2);
+    cluster.settles(0..2);
+
+    cluster.stop(2..3, SIGTERM).list(0..3)[2].set("ETCD_NAME", "m-2").start();
+    cluster.settles(0..3);
+}
+
+#[test]
+fn a_successor_at_a_new_address_names_the_command_that_lets_it_in() {
+    let mut cluster = Cluster::plain(3);
+    cluster.form_until_ready(3);
+    let writer = cluster.writer();
+    cluster.stop(2..3, SIGKILL).wipe(2..3);
+    let moved = cluster[2].peer_url().replace(&PEER_PORT.to_string(), "12390");
+    cluster[2].set("ETCD_LISTEN_PEER_URLS", &moved).set("ETCD_INITIAL_ADVERTISE_PEER_URLS", &moved);
+    let line = cluster.list(0..3)[2].start().logs(&["Waiting: the cluster already has m-2", "member remove"]);
+
+    let advice: Vec<_> = line.split('`').nth(1).unwrap().split(' ').collect();
+    let id = u64::from_str_radix(advice[3], 16).unwrap();
+    assert_eq!(advice[..3], ["etcdctl", "member", "remove"]);
+    cluster.remove_by_hand(0, id);
+    cluster.settles(0..3);
+    cluster.holds_all_of(writer, 0..3);
+}
+
+/// Under plain etcd no leader's init evicts it.
+#[test]
+fn a_retired_learner_does_not_promote_itself() {
+    let mut cluster = Cluster::plain(1);
+    cluster[0].start_bare();
+    cluster.put(0, "/etcd-init/retired/m-1", "");
+    cluster[0].run(&["etcdctl", "member", "add", "m-1", "--learner", "--peer-urls", cluster[1].peer_url()]).succeeds();
+    cluster.list(0..2)[1].start().logs(&["still a learner", "m-1 was retired"]);
+    assert!(cluster.entries(0).iter().any(|entry| entry.name == "m-1" && entry.learner));
+
+    cluster[0].run(&["etcdctl", "del", "/etcd-init/retired/m-1"]).succeeds();
+    cluster.settles(0..2);
+}
