@@ -10,6 +10,7 @@ mod chart;
 mod commands;
 mod conditions;
 mod damage;
+mod first_start;
 mod founding;
 mod identity;
 mod joining;

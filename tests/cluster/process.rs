@@ -163,6 +163,27 @@ fn etcd_gets_only_the_variables_that_it_needs() {
 }
 
 #[test]
+fn only_an_etcd_that_is_blind_to_the_cpu_limit_is_given_gomaxprocs() {
+    // With one core, no limit is below the machine's.
+    let has_cores = std::thread::available_parallelism().unwrap().get() > 1;
+    for (version, expected) in [("3.5.16", has_cores.then_some("1")), (NEWEST, None)] {
+        let mut cluster = Cluster::new(1, version, Security::Plain);
+        // A limit of 1.5 CPUs, as both versions of cgroups show it. Only the member's mount namespace has these files.
+        cluster[0].prelude = r#"mount -t tmpfs tmpfs /sys/fs/cgroup
+            for group in $(cut -d: -f3 /proc/self/cgroup); do
+                one=/sys/fs/cgroup/cpu$group two=/sys/fs/cgroup$group
+                mkdir -p "$one" "$two"
+                echo 150000 >"$one/cpu.cfs_quota_us"; echo 100000 >"$one/cpu.cfs_period_us"
+                echo cpu >"$two/cgroup.controllers"; echo 150000 100000 >"$two/cpu.max"
+            done"#
+            .into();
+        cluster.form(1);
+        let environment = fs::read_to_string(format!("/proc/{}/environ", cluster[0].etcd_pid())).unwrap();
+        assert_eq!(environment.split('\0').find_map(|pair| pair.strip_prefix("GOMAXPROCS=")), expected, "{version}");
+    }
+}
+
+#[test]
 fn an_ordinary_restart_runs_etcd_once() {
     let mut cluster = Cluster::plain(1);
     cluster[0].wrap_etcd("echo \"$1\" >>calls").set("ETCD_EXPERIMENTAL_COMPACTION_BATCH_LIMIT", "500");

@@ -188,6 +188,69 @@ fn recovery_prefers_its_snapshot_to_the_start_up_one() {
 }
 
 #[test]
+fn the_state_existing_does_not_stop_a_start_from_a_snapshot() {
+    let mut cluster = Cluster::plain(1);
+    cluster.form(1);
+    cluster.put(0, "key", "seeded");
+    let seed = cluster.save_snapshot(0, "seed");
+    cluster.stop(0..1, SIGKILL).wipe(0..1).list(0..3).set("ETCD_INITIAL_CLUSTER_STATE", "existing");
+    cluster.set("ETCD_START_FROM_SNAPSHOT", "yes").set("ETCD_INIT_SNAPSHOTS_DIR", seed.parent().unwrap());
+    // With no file to start from, the cluster must not be founded empty.
+    cluster.set("ETCD_INIT_SNAPSHOT_FILENAME", "late").start(0..3)[0].logs(&["Waiting", "late cannot be read"]);
+    fs::rename(&seed, seed.with_file_name("late")).unwrap();
+    cluster.settles(0..3);
+    assert_eq!(cluster.get(2, "key").as_deref(), Some("seeded"));
+}
+
+#[test]
+fn a_snapshot_whose_db_has_a_page_of_many_mebibytes_is_restored() {
+    let mut cluster = Cluster::plain(1);
+    cluster.set("ETCD_MAX_REQUEST_BYTES", "33554432").set("ETCD_DISASTER_RECOVERY", "yes").form(1);
+    cluster.save_snapshot(0, "db-1");
+    // bbolt splits no page of under five keys, so all four writes share one.
+    for number in 0..3 {
+        let url = cluster[0].client_url();
+        let put = async {
+            let mut kv = cluster.access.connect(url).await?.kv_client().max_encoding_message_size(usize::MAX);
+            kv.put(format!("large/{number}"), vec![b'x'; 23 << 20], None).await
+        };
+        block_on(put).unwrap();
+    }
+    cluster.put(0, "key", "newer");
+    cluster.save_snapshot(0, "db-2");
+    cluster.stop(0..1, SIGKILL).wipe(0..1).form(1);
+    assert_eq!(cluster.get(0, "key").as_deref(), Some("newer"));
+}
+
+/// Starts a wiped member whose store has a plain snapshot, and a newer one that `tool` has packed.
+fn recovering_from_the_output_of(tool: &str) -> Cluster {
+    let mut cluster = Cluster::plain(1);
+    cluster.set("ETCD_DISASTER_RECOVERY", "yes").form(1);
+    cluster.put(0, "key", "older");
+    cluster.save_snapshot(0, "db-1");
+    cluster.put(0, "key", "newer");
+    let line = format!(r#"cat "$0" | {tool} >"$0.zst" && rm "$0""#);
+    Ran::of(Command::new("sh").args(["-c", &line]).arg(cluster.save_snapshot(0, "db-2"))).succeeds();
+    cluster.stop(0..1, SIGKILL).wipe(0..1).start(0..1);
+    cluster
+}
+
+#[test]
+fn a_snapshot_that_pzstd_packed_is_restored() {
+    assert_eq!(recovering_from_the_output_of("pzstd -c").get(0, "key").as_deref(), Some("newer"));
+}
+
+#[test]
+fn a_snapshot_with_too_large_a_zstd_window_is_awaited_and_not_skipped() {
+    let cluster = recovering_from_the_output_of("zstd --long=30");
+    cluster[0].logs(&["Waiting", "db-2.zst", "window", "zstd -d --long=31"]);
+    let (packed, plain) = (cluster.path("snapshots/db-2.zst"), cluster.path("plain"));
+    Ran::of(Command::new("zstd").args(["-d", "--long=31", "-o"]).args([&plain, &packed])).succeeds();
+    fs::rename(plain, packed).unwrap();
+    assert_eq!(cluster.get(0, "key").as_deref(), Some("newer"));
+}
+
+#[test]
 fn retention_counts_older_files_and_keeps_a_day_for_each_tier() {
     let mut cluster = Cluster::plain(1);
     cluster.form(1);

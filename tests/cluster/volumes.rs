@@ -148,3 +148,25 @@ fn a_journal_from_a_later_release_never_stops_a_member_with_data() {
     fs::remove_dir_all(cluster[0].data_dir().join("member")).unwrap();
     cluster[0].run(&[]).fails_saying(&["journal.json has format 2", "newer etcd-init"]);
 }
+
+#[test]
+fn a_damaged_file_of_the_init_is_set_aside_and_the_member_rejoins() {
+    let mut cluster = Cluster::plain(3);
+    let ids = cluster.set("ETCD_STRICT_RECONFIG_CHECK", "false").form_until_ready(3);
+    cluster.put(0, "key", "value");
+    let state = cluster.stop(2..3, SIGTERM)[2].data_dir().join("etcd-init");
+    let files = [("journal.json", vec![0; 90]), ("reset.json", br#"{"version":1,"without":["m-"#.to_vec())];
+    files.iter().for_each(|(name, bytes)| fs::write(state.join(name), bytes).unwrap());
+    fs::remove_dir_all(cluster[2].data_dir().join("member/wal")).unwrap();
+
+    let before = listing(&state);
+    cluster[2].run(&["plan"]).succeeds();
+    assert_eq!(listing(&state), before);
+
+    assert_ne!(cluster.start(2..3).settles(0..3)["m-2"], ids["m-2"]);
+    assert_eq!(cluster.get(2, "key").as_deref(), Some("value"));
+    for (name, bytes) in files {
+        cluster[2].logs(&["WARN", &format!("{name} is damaged"), &format!("{name}.damaged-1")]);
+        assert_eq!(fs::read(state.join(format!("{name}.damaged-1"))).unwrap(), bytes);
+    }
+}
