@@ -122,6 +122,9 @@ impl Opener<'_> {
     fn check(&self, stored: impl Read, mut keep: impl FnMut(&[u8]) -> Result<(), Problem>) -> Result<(), Problem> {
         let undecodable = |error: io::Error| match error.kind() {
             ErrorKind::PermissionDenied => Problem::Locked { is_intact: false },
+            _ if pack::needs_larger_window(&error) => Problem::Unreadable(
+                "its zstd window is over the 128 MiB that etcd-init takes; unpack it with `zstd -d --long=31`".to_owned(),
+            ),
             _ => Problem::Damaged(format!("it is truncated or altered ({error})")),
         };
         let (start, mut snapshot) = pack::unpack(stored, self.keys).and_then(pack::peek).map_err(undecodable)?;

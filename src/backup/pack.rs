@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read, Write};
 use age::armor::ArmoredReader;
 use age::{DecryptError, Decryptor, Encryptor};
 use ring::digest::{Context, SHA256, SHA256_OUTPUT_LEN};
+use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode;
 
 use crate::config::Keys;
 
@@ -66,7 +67,15 @@ pub fn unpack<'a>(stored: impl Read + 'a, keys: &Keys) -> io::Result<Box<dyn Rea
         })?));
     }
     let (start, layer) = peek(layer)?;
-    Ok(if start.starts_with(ZSTD_MAGIC) { Box::new(zstd::Decoder::with_buffer(layer)?) } else { layer })
+    let is_skippable_frame = matches!(start[..], [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..]);
+    Ok(if start.starts_with(ZSTD_MAGIC) || is_skippable_frame { Box::new(zstd::Decoder::with_buffer(layer)?) } else { layer })
+}
+
+/// Whether zstd gave up on a sound frame, whose window is over the 128 MiB that it takes by default.
+pub fn needs_larger_window(error: &io::Error) -> bool {
+    // zstd returns an error as its negated code, and the crate keeps only that code's name.
+    let code = (ZSTD_ErrorCode::ZSTD_error_frameParameter_windowTooLarge as usize).wrapping_neg();
+    error.to_string() == zstd::zstd_safe::get_error_name(code)
 }
 
 /// The first bytes, and a reader that still has them.

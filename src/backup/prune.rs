@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 
 use super::{Catalog, Entry, Item, Problem, Saved, name};
-use crate::protocol::retention::{ClusterHints, Retention};
+use crate::protocol::retention::{ClusterHints, Provenance, Retention};
 
 #[derive(Default)]
 pub struct Pruned {
@@ -25,8 +25,10 @@ impl Catalog {
             Some(name) => Some(name.to_owned()),
             None => self.freshest_good_name(hints)?,
         };
-        let items: Vec<_> =
-            self.entries(hints)?.into_iter().filter(counts_for_retention).map(|entry| entry.item).collect();
+        let entries: Vec<_> = self.entries(hints)?.into_iter().filter(counts_for_retention).collect();
+        let own = entries.iter().find(|entry| Some(&entry.item.name) == good.as_ref()).and_then(provenance);
+        let may_prune = |entry: &&Entry| own.zip(provenance(entry)).is_none_or(|(own, other)| own.may_prune(&other));
+        let items: Vec<_> = entries.iter().filter(may_prune).map(|entry| entry.item.clone()).collect();
         let times: Vec<_> = items.iter().map(Item::time).collect();
         let verified = good.and_then(|good| items.iter().position(|item| item.name == good));
         let mut pruned = Pruned::default();
@@ -72,6 +74,10 @@ impl Catalog {
         }
         Ok(())
     }
+}
+
+fn provenance(entry: &Entry) -> Option<Provenance<'_>> {
+    Some(entry.metadata.as_ref()?.provenance())
 }
 
 fn counts_for_retention(entry: &Entry) -> bool {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 
+use super::proxy::ProxiedPeer;
 use super::report::{Report, Subject};
 use super::value::Kind;
 use super::{Settings, Side, variables};
@@ -41,32 +42,6 @@ pub fn authentication(settings: &Settings, report: &mut Report) {
             "not set; set it, or require client certificates with ETCD_CLIENT_CERT_AUTH, \
              or set ALLOW_NONE_AUTHENTICATION=yes to run with no authentication",
         );
-    }
-}
-
-/// These checks matter only to a member with no data: one with data starts whatever its list says.
-pub fn first_start(settings: &Settings, report: &mut Report) {
-    let options = &settings.options;
-    let list = options.subject("initial-cluster");
-    if report.blames(&options.origin("initial-cluster")) || report.blames("ETCD_INITIAL_ADVERTISE_PEER_URLS") {
-        return;
-    }
-    let Some(listed) = settings.own_listing() else {
-        if !settings.declared_existing && settings.init.cluster_domain.is_none() {
-            let name = &settings.name;
-            report.error(list, format!("does not list this member, {name:?}; add it, or correct ETCD_NAME"));
-        }
-        return;
-    };
-    // Two names may be one host, which only DNS can tell.
-    let may_match = |a: &Url, b: &Url| {
-        a == b || (a.scheme == b.scheme && a.port == b.port && (a.ip().is_none() || b.ip().is_none()))
-    };
-    if let Some(url) =
-        listed.urls.iter().find(|url| !settings.peer_urls.iter().any(|advertised| may_match(advertised, url)))
-    {
-        let advertised = options.subject("initial-advertise-peer-urls");
-        report.error(list, format!("gives this member {url}, but {advertised}; make them equal"));
     }
 }
 
@@ -139,6 +114,10 @@ fn tls(settings: &Settings, side: Side, report: &mut Report) {
 
 fn peers(settings: &Settings, report: &mut Report) {
     let options = &settings.options;
+    if let Some(ProxiedPeer { variable, host }) = &settings.proxied_peer {
+        let fix = "add the members to NO_PROXY or, for S3 alone, use ETCD_INIT_S3_PROXY";
+        report.warn(variable, format!("etcd would reach its peer {host} through this proxy; {fix}"));
+    }
     if settings.others().next().is_none() {
         return;
     }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, Visitor};
 use serde_json::Value;
+use serde_saphyr::DuplicateKeyPolicy;
 
 use super::options::Options;
 use super::render::MARKER;
@@ -37,7 +38,7 @@ pub fn read(path: &Path, options: &mut Options, report: &mut Report) {
             );
         }
     };
-    let Parsed { tree, spellings } = match parse(&text) {
+    let Parsed { tree, spellings } = match parse(first_document(&text)) {
         Ok(parsed) => parsed,
         Err(error) => return report.error(Subject::new(file), format!("not valid YAML: {error}; correct the file")),
     };
@@ -49,7 +50,7 @@ pub fn read(path: &Path, options: &mut Options, report: &mut Report) {
             .error(Subject::new(&file), "holds no settings; write `key: value` lines, as etcd's --config-file takes"),
     }
     for Leaf { path: parts, value } in leaves {
-        let key = parts.join(".");
+        let key = as_in_table(&parts.join("."));
         let origin = format!("{file}: {key}");
         let Some(opt) = table::by_key(&key) else {
             let hint = report::suggestion(&key, table::OPTIONS.iter().flat_map(Opt::keys));
@@ -57,7 +58,7 @@ pub fn read(path: &Path, options: &mut Options, report: &mut Report) {
             options.unknown.insert(parts, value);
             continue;
         };
-        let spelling = spellings.iter().find(|spelling| spelling.key == key).map(|spelling| spelling.text.clone());
+        let spelling = spellings.iter().rfind(|spelling| spelling.key == key).map(|spelling| spelling.text.clone());
         match spelling.or_else(|| as_typed(opt.kind, &value)) {
             Some(text) if text.trim().is_empty() => {}
             Some(text) if opt.kind == Kind::Secret => options.read(opt, origin, &text, report),
@@ -84,21 +85,50 @@ struct Leaf {
     value: Value,
 }
 
+/// etcd reads no further than the first document.
+fn first_document(text: &str) -> &str {
+    let mut length = 0;
+    let mut has_content = false;
+    for line in text.split_inclusive('\n') {
+        let is_marker = matches!(line.split_whitespace().next(), Some("---" | "...")) && line.starts_with(['-', '.']);
+        if is_marker && has_content {
+            break;
+        }
+        has_content |= !is_marker && !line.trim().is_empty() && !line.trim_start().starts_with(['#', '%']);
+        length += line.len();
+    }
+    &text[..length]
+}
+
+/// etcd matches keys in any case.
+fn as_in_table(key: &str) -> String {
+    let lower = key.to_ascii_lowercase();
+    if table::by_key(&lower).is_some() || table::is_section(&lower) { lower } else { key.to_owned() }
+}
+
 fn parse(text: &str) -> Result<Parsed, serde_saphyr::Error> {
-    // A snippet of the file in an error could show a secret.
-    let quiet = || serde_saphyr::options! { with_snippet: false };
-    let tree: Value = serde_saphyr::from_str_with_options(text, quiet())?;
+    let as_etcd = || {
+        serde_saphyr::options! {
+            // A snippet of the file in an error could show a secret.
+            with_snippet: false,
+            // etcd reads YAML 1.1, and lets a later key replace an earlier one.
+            duplicate_keys: DuplicateKeyPolicy::LastWins,
+            legacy_octal_numbers: true,
+            allow_numeric_underscores: true,
+        }
+    };
+    let tree: Value = serde_saphyr::from_str_with_options(text, as_etcd())?;
     let mut spellings = Vec::new();
     if tree.is_object() {
         let section = Section { path: String::new(), tree: &tree, spellings: &mut spellings };
-        serde_saphyr::with_deserializer_from_str_with_options(text, quiet(), |parser| section.deserialize(parser))?;
+        serde_saphyr::with_deserializer_from_str_with_options(text, as_etcd(), |parser| section.deserialize(parser))?;
     }
     Ok(Parsed { tree, spellings })
 }
 
 fn flatten(path: Vec<String>, value: Value, leaves: &mut Vec<Leaf>) {
     match value {
-        Value::Object(map) if path.is_empty() || table::is_section(&path.join(".")) => {
+        Value::Object(map) if path.is_empty() || table::is_section(&as_in_table(&path.join("."))) => {
             for (key, value) in map {
                 flatten([path.clone(), vec![key]].concat(), value, leaves);
             }
@@ -112,7 +142,11 @@ fn flatten(path: Vec<String>, value: Value, leaves: &mut Vec<Leaf>) {
 fn as_typed(kind: Kind, value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
-        Value::Number(nanos) if kind == Kind::Nanos => Some(format!("{nanos}ns")),
+        Value::Number(number) => {
+            // To etcd, `8e9` is a whole number.
+            let digits = number.as_f64().filter(|_| number.is_f64()).map_or(number.to_string(), |float| float.to_string());
+            Some(if kind == Kind::Nanos { digits + "ns" } else { digits })
+        }
         Value::Array(items) => {
             Some(items.iter().map(|item| as_typed(kind, item)).collect::<Option<Vec<_>>>()?.join(","))
         }
@@ -145,7 +179,7 @@ impl<'de> Visitor<'de> for Section<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         while let Some(key) = map.next_key::<String>()? {
-            let path = format!("{}{key}", self.path);
+            let path = as_in_table(&format!("{}{key}", self.path));
             let kind = table::by_key(&path).map(|opt| opt.kind);
             match (&self.tree[&key], kind) {
                 (tree @ Value::Object(_), None) => {
@@ -154,7 +188,11 @@ impl<'de> Visitor<'de> for Section<'_> {
                 (
                     Value::Bool(_) | Value::Number(_) | Value::String(_),
                     Some(Kind::Text | Kind::Secret | Kind::File | Kind::Choice(_) | Kind::List),
-                ) => self.spellings.push(Spelling { key: path, text: map.next_value()? }),
+                ) => {
+                    // An earlier copy of the key may be empty.
+                    let text = map.next_value::<Option<String>>()?.unwrap_or_default();
+                    self.spellings.push(Spelling { key: path, text });
+                }
                 _ => drop(map.next_value::<serde::de::IgnoredAny>()?),
             }
         }

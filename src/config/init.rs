@@ -11,6 +11,8 @@ use super::typed::Typed;
 use super::upkeep::Upkeep;
 use super::vars::Vars;
 use super::{value, variables};
+use crate::protocol::StandbyLearners;
+use crate::protocol::url::Url;
 
 /// A leader whose successor is stopping too needs 7 s, and Docker kills at 10 s.
 const DEFAULT_STOP_TIMEOUT: Duration = Duration::from_secs(8);
@@ -53,6 +55,7 @@ pub struct InitSettings {
     pub skip_client_verification: bool,
     pub stop_timeout: Duration,
     pub learner_timeout: Duration,
+    pub standby_learners: StandbyLearners,
     pub preupgrade_delay: Duration,
     pub preupgrade_timeout: Duration,
     pub json_logs: bool,
@@ -88,6 +91,7 @@ impl InitSettings {
             skip_client_verification,
             stop_timeout: typed.seconds(variables::ETCD_INIT_STOP_TIMEOUT, DEFAULT_STOP_TIMEOUT),
             learner_timeout: typed.seconds(variables::ETCD_INIT_LEARNER_TIMEOUT, DEFAULT_LEARNER_TIMEOUT),
+            standby_learners: typed.get(variables::ETCD_INIT_STANDBY_LEARNERS, standby_learners).unwrap_or_default(),
             preupgrade_delay: typed.seconds(variables::ETCD_PREUPGRADE_START_DELAY, Duration::ZERO),
             preupgrade_timeout: typed.seconds(variables::ETCD_INIT_PREUPGRADE_TIMEOUT, DEFAULT_PREUPGRADE_TIMEOUT),
             json_logs: typed.get(variables::ETCD_INIT_LOG_FORMAT, |text| value::choice(text, &["text", "json"]))
@@ -97,12 +101,17 @@ impl InitSettings {
     }
 }
 
+fn standby_learners(text: &str) -> Result<StandbyLearners, String> {
+    let name_or_url = |word: &str| Ok(if word.contains("://") { Url::parse(word)?.to_string() } else { word.to_owned() });
+    value::words(text).map(name_or_url).collect::<Result<_, _>>().map(StandbyLearners)
+}
+
 /// Bitnami's scripts hand these flags to etcdctl. The init has a client of its own, so only one of them means anything.
 fn skips_client_verification(typed: &mut Typed) -> bool {
     let flags = typed.text(variables::ETCD_EXTRA_AUTH_FLAGS).unwrap_or_default();
     let skips = |flag: &str| matches!(flag, "--insecure-skip-tls-verify" | "--insecure-skip-tls-verify=true");
-    if !flags.split_whitespace().all(skips) {
+    if !value::words(&flags).all(skips) {
         typed.report.warn(variables::ETCD_EXTRA_AUTH_FLAGS, "only --insecure-skip-tls-verify has an effect");
     }
-    flags.split_whitespace().any(skips)
+    value::words(&flags).any(skips)
 }

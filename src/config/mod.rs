@@ -5,12 +5,15 @@
 mod arguments;
 pub mod checks;
 mod file;
+pub mod first_start;
 pub mod init;
 mod location;
 pub mod member_list;
+mod misspelt;
 mod options;
 #[cfg(test)]
 mod properties;
+mod proxy;
 mod render;
 mod report;
 pub mod s3;
@@ -39,6 +42,8 @@ pub use vars::PASSED_TO_ETCD;
 pub use version::Version;
 
 use self::arguments::Flag;
+use self::misspelt::Misspelling;
+use self::proxy::ProxiedPeer;
 use self::vars::{OptionVar, Vars};
 use crate::protocol::roster::ListedMember;
 use crate::protocol::url::{self, Url};
@@ -46,6 +51,7 @@ use crate::protocol::url::{self, Url};
 const DEFAULT_CONF_FILE: &str = "/opt/bitnami/etcd/conf/etcd.yaml";
 const DEFAULT_DATA_DIR: &str = "/bitnami/etcd/data";
 const DEFAULT_PEER_URL: &str = "http://localhost:2380";
+const DEFAULT_TOKEN: &str = "etcd-cluster";
 
 const DEFAULT_QUOTA_BYTES: i64 = 2 << 30;
 
@@ -55,7 +61,7 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("listen-client-urls", "http://0.0.0.0:2379"),
     ("advertise-client-urls", "http://127.0.0.1:2379"),
     ("listen-peer-urls", DEFAULT_PEER_URL),
-    ("initial-cluster-token", "etcd-cluster"),
+    ("initial-cluster-token", DEFAULT_TOKEN),
     // etcd's default under flags. A config file has none, and then never compacts.
     ("auto-compaction-mode", "periodic"),
 ];
@@ -92,13 +98,19 @@ pub struct Settings {
     pub data_dir: PathBuf,
     /// Where another entrypoint would have put the data, given the same settings.
     pub other_data_dirs: Vec<PathBuf>,
+    /// Whether the user set `data_dir`.
+    pub has_data_dir: bool,
     pub wal_dir: Option<PathBuf>,
     /// The advertised peer URLs. There is at least one.
     pub peer_urls: Vec<Url>,
+    /// Whether the user set those, or they come from the member list.
+    has_peer_urls: bool,
     pub members: Vec<ListedMember>,
     /// Whether the user gave a member list, or `members` is just this member.
     pub has_member_list: bool,
     pub declared_existing: bool,
+    misspellings: Vec<Misspelling>,
+    proxied_peer: Option<ProxiedPeer>,
 }
 
 impl Settings {
@@ -118,12 +130,15 @@ impl Settings {
         for Flag { opt, origin, text } in arguments.options {
             options.read(opt, origin, &text, &mut report);
         }
-        let mut settings = Self::complete(init, options, &mut report);
+        let misspellings = misspelt::find(environment, &options, &init);
+        let mut settings = Self { misspellings, ..Self::complete(init, options, &mut report) };
+        settings.proxied_peer = proxy::first_proxied_peer(environment, &settings);
         settings.other_data_dirs.extend(dirs_of_file);
         (settings, report)
     }
 
     fn complete(init: InitSettings, mut options: Options, report: &mut Report) -> Self {
+        let has_data_dir = options.get("data-dir").is_some();
         for (name, value) in DEFAULTS {
             options.set_default(name, *value);
         }
@@ -132,6 +147,7 @@ impl Settings {
         let name = options.text("name").unwrap_or_default().to_owned();
 
         let mut peer_urls = options.urls("initial-advertise-peer-urls");
+        let has_peer_urls = !peer_urls.is_empty();
         let fallback = Url::parse(DEFAULT_PEER_URL).expect("the default is a URL");
         let list = options.text("initial-cluster").unwrap_or_default();
         let mut members = match member_list::parse(list, peer_urls.first().unwrap_or(&fallback)) {
@@ -164,7 +180,11 @@ impl Settings {
             declared_existing: options.text("initial-cluster-state") == Some("existing"),
             peer_urls,
             members,
+            has_data_dir,
+            has_peer_urls,
             has_member_list,
+            misspellings: Vec::new(),
+            proxied_peer: None,
             options,
             init,
         };
@@ -197,6 +217,15 @@ impl Settings {
             member.name == self.name || member.urls.iter().any(|url| self.peer_urls.contains(url))
         };
         self.members.iter().filter(move |member| !is_me(member))
+    }
+
+    /// Whether no setting leads to another member.
+    pub fn is_alone(&self) -> bool {
+        self.others().next().is_none() && self.init.cluster_domain.is_none() && self.etcd_discovery_option().is_none()
+    }
+
+    pub fn has_default_token(&self) -> bool {
+        self.options.text("initial-cluster-token") == Some(DEFAULT_TOKEN)
     }
 
     /// Whether a client needs neither a password nor a certificate.

@@ -121,6 +121,11 @@ impl Options {
         self.get(name).is_some_and(|entry| entry.value == true)
     }
 
+    pub fn list(&self, name: &str) -> Vec<String> {
+        let items = self.get(name).and_then(|entry| entry.value.as_array()).into_iter().flatten();
+        items.filter_map(|item| Some(item.as_str()?.to_owned())).collect()
+    }
+
     pub fn urls(&self, name: &str) -> Vec<Url> {
         self.text(name).and_then(|text| value::urls(text).ok()).unwrap_or_default()
     }

@@ -13,6 +13,7 @@ pub struct S3 {
     pub region: Option<String>,
     pub path_style: bool,
     pub ca_file: Option<PathBuf>,
+    pub proxy: Option<Password>,
     pub credentials: Credentials,
 }
 
@@ -53,13 +54,21 @@ impl S3 {
         let ca_file = typed.get(variables::AWS_CA_BUNDLE, readable);
         let path_style = typed.get(variables::ETCD_INIT_S3_PATH_STYLE, value::boolean).unwrap_or(endpoint.is_some());
         let region = typed.text(variables::AWS_REGION).or(typed.text(variables::AWS_DEFAULT_REGION));
+        let proxy = typed.get(variables::ETCD_INIT_S3_PROXY, proxy);
         match credentials(typed) {
             Some(credentials) if report.errors.is_empty() => {
-                Ok(Self { endpoint, region, path_style, ca_file, credentials })
+                Ok(Self { endpoint, region, path_style, ca_file, proxy, credentials })
             }
             _ => Err(report.errors),
         }
     }
+}
+
+/// As in `HTTPS_PROXY`, a bare host means `http`.
+fn proxy(text: &str) -> Result<Password, String> {
+    let url = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
+    let is_usable = url.parse::<http::Uri>().is_ok_and(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
+    is_usable.then_some(Password(url)).ok_or_else(|| "not a proxy's URL; write it like http://proxy:3128".to_owned())
 }
 
 fn credentials(typed: &mut Typed) -> Option<Credentials> {

@@ -150,6 +150,11 @@ fn handling(name: &str) -> Handling {
     }
 }
 
+/// Whether `Vars::read` takes the variable, or passes over it on purpose.
+pub fn is_recognised(name: &str) -> bool {
+    is_known(name) || name.strip_suffix("_FILE").is_some_and(is_known) || IGNORED.contains(&name)
+}
+
 fn is_known(name: &str) -> bool {
     Variable::named(name).is_some() || option(name).is_some()
 }

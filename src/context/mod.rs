@@ -2,6 +2,7 @@
 
 mod running_etcd;
 mod status;
+mod wait_log;
 
 use std::cell::Cell;
 use std::path::PathBuf;
@@ -12,6 +13,7 @@ use futures_util::future::join_all;
 
 pub use self::running_etcd::{PeerUrlCheck, RunningEtcd};
 pub use self::status::{LearnerLag, RuntimeStatus};
+pub use self::wait_log::WaitLog;
 use crate::backup::Catalog;
 use crate::config::{Location, Settings, Version};
 use crate::etcd::{Binary, Connector};

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use nix::unistd::Pid;
 
-use crate::etcd::{Connector, EtcdClient, EtcdError, LocalPort, LogEvents, Reached};
+use super::Context;
+use crate::etcd::{Connector, DataDir, EtcdClient, EtcdError, LocalPort, LogEvents, Reached};
 use crate::protocol::upkeep::AlarmKind;
 use crate::protocol::{LocalMemberList, Reason};
 
@@ -13,10 +14,10 @@ pub struct RunningEtcd {
     pid: Pid,
     pub events: LogEvents,
     connector: Connector,
+    data_dir: DataDir,
     socket_dir: Option<PathBuf>,
     client: RefCell<Option<EtcdClient>>,
     peer_port: RefCell<Option<LocalPort>>,
-    health_port: RefCell<Option<LocalPort>>,
     has_loaded: Cell<bool>,
     /// The cluster's version is decided, which it then stays.
     has_cluster_version: Cell<bool>,
@@ -35,15 +36,15 @@ pub enum PeerUrlCheck {
 }
 
 impl RunningEtcd {
-    pub fn new(pid: Pid, events: LogEvents, connector: Connector, socket_dir: Option<PathBuf>) -> Self {
+    pub fn new(pid: Pid, events: LogEvents, context: &Context, socket_dir: Option<PathBuf>) -> Self {
         Self {
             pid,
             events,
-            connector,
+            connector: context.connector.clone(),
+            data_dir: context.volume.data_dir.clone(),
             socket_dir,
             client: RefCell::default(),
             peer_port: RefCell::default(),
-            health_port: RefCell::default(),
             has_loaded: Cell::default(),
             has_cluster_version: Cell::default(),
             hides_alarms: Cell::default(),
@@ -105,12 +106,15 @@ impl RunningEtcd {
             return Ok(alarms.iter().map(|alarm| alarm.kind).collect());
         }
         self.hides_alarms.set(true);
-        let open = self.health_port.take();
-        let mut port = open.unwrap_or_else(|| self.connector.local_health_port(self.socket_dir.as_deref()));
-        // Where `/health` is out of reach, the read through quorum still stands.
-        let is_corrupt = port.has_corrupt_alarm().await.unwrap_or(false);
-        self.health_port.replace(Some(port));
-        Ok(if is_corrupt { vec![AlarmKind::Corrupt] } else { Vec::new() })
+        // `/health` needs no login either, but some versions hide which alarm it is. A page that etcd is rewriting fails
+        // to read, and the read through quorum then stands.
+        Ok(self.data_dir.db().and_then(|db| db.alarms()).unwrap_or_default())
+    }
+
+    /// etcd can serve clients while its peer port refuses the init, as when a lone member's peer certificate has expired.
+    /// A timeout is not that: it shows that etcd does not respond.
+    fn may_ask_client_port<T>(&self, from_peer_port: &Result<T, EtcdError>) -> bool {
+        from_peer_port.as_ref().is_err_and(|error| *error != EtcdError::TIMEOUT) && self.client.borrow().is_some()
     }
 
     async fn on_peer_port<T>(
@@ -127,12 +131,22 @@ impl RunningEtcd {
     }
 
     pub async fn member_list(&self) -> Result<LocalMemberList, EtcdError> {
-        self.on_peer_port(async |port| port.member_list().await).await
+        let list = self.on_peer_port(async |port| port.member_list().await).await;
+        if self.may_ask_client_port(&list) {
+            return self.call(async |client| client.local_member_list().await).await.or(list);
+        }
+        list
     }
 
     /// Asks the peer port, so an answer also shows that etcd responds.
     pub async fn ask_for_cluster_version(&self) -> Result<bool, EtcdError> {
-        let has_version = self.on_peer_port(async |port| port.has_cluster_version().await).await?;
+        let mut has_version = self.on_peer_port(async |port| port.has_cluster_version().await).await;
+        if self.may_ask_client_port(&has_version) {
+            let mut port = self.connector.local_client_http_port(self.socket_dir.as_deref());
+            has_version = port.has_cluster_version().await.or(has_version);
+        }
+        let has_version = has_version?;
+        self.has_loaded.set(true);
         self.has_cluster_version.set(has_version);
         Ok(has_version)
     }

@@ -67,17 +67,22 @@ impl Binary {
                 command.env_remove(&name);
             }
         }
-        if env::var_os("GOMAXPROCS").is_none_or(|set| set.is_empty())
-            && let Some(limit) = cpu_limit()
-        {
+        if let Some(limit) = gomaxprocs() {
             command.env("GOMAXPROCS", limit.to_string());
         }
         command
     }
+
+    pub fn sets_gomaxprocs() -> bool {
+        gomaxprocs().is_some()
+    }
 }
 
-/// Go counts the machine's cores, and is then throttled by the container's quota.
-fn cpu_limit() -> Option<usize> {
+/// Older Go counts the machine's cores, and is then throttled by the container's quota. The user's own value stands.
+fn gomaxprocs() -> Option<usize> {
+    if env::var_os("GOMAXPROCS").is_some_and(|set| !set.is_empty()) {
+        return None;
+    }
     let allowed = std::thread::available_parallelism().ok()?.get();
     let affinity = nix::sched::sched_getaffinity(Pid::this()).ok()?;
     let cores = (0..nix::sched::CpuSet::count()).filter(|core| affinity.is_set(*core) == Ok(true)).count();

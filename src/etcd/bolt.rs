@@ -13,9 +13,15 @@ const ELEMENT: usize = 16;
 const META_SUMMED: usize = 56;
 const BRANCH: u64 = 1;
 const LEAF: u64 = 2;
-/// Bounds on what a damaged file can make us read.
-const MAX_PAGE_BYTES: u64 = 64 << 20;
-const MAX_PAGES_LISTED: usize = 4096;
+/// bbolt takes its page size from the machine.
+const MAX_PAGE_SIZE: u64 = 16 << 20;
+/// A page overflows to any length, with values as large as a request. So much is read of it at once, which is more than
+/// its table of elements.
+const PAGE_HEAD_BYTES: u64 = 4 << 20;
+/// Past the head of a page, a key or a value is cut to this. No large one is ever needed whole.
+const MAX_ITEM_BYTES: u64 = 256 << 10;
+/// Bounds on what a damaged file can make us hold.
+const MAX_PAGES_LISTED: u64 = 4096;
 const MAX_PAGES_PENDING: usize = 1 << 16;
 
 #[derive(Debug)]
@@ -41,7 +47,10 @@ impl Bolt {
         // A read that fails is not damage, and must not pass for a bad meta page.
         file.read_at(&mut [0], 0)?;
         let first = Meta::read(&file, 0);
-        let second = Meta::read(&file, first.as_ref().map_or(4096, |meta| meta.page_size));
+        let second = match &first {
+            Some(first) => Meta::read(&file, first.page_size),
+            None => (9..=MAX_PAGE_SIZE.ilog2()).find_map(|power| Meta::read(&file, 1 << power)),
+        };
         let newest = [first, second].into_iter().flatten().max_by_key(|meta| meta.transaction).ok_or_else(damaged)?;
         Ok(Self { file, page_size: newest.page_size, root: newest.root, pages: newest.pages })
     }
@@ -99,7 +108,10 @@ impl Bolt {
         let Some(header) = find(self.collect(self.page(self.root)?)?, name) else { return Ok(None) };
         match number(&header, 0, 8)? {
             // A small bucket's only page follows its header.
-            0 => parse_node(header.get(16..).ok_or_else(damaged)?).map(Some),
+            0 => {
+                let head = header.get(16..).ok_or_else(damaged)?;
+                Page { head, length: head.len() as u64, file: &self.file, offset: 0 }.node().map(Some)
+            }
             page => self.page(page).map(Some),
         }
     }
@@ -107,7 +119,8 @@ impl Bolt {
     fn collect(&self, mut node: Node) -> io::Result<Vec<Pair>> {
         let mut pairs = Vec::new();
         let mut pending = Vec::new();
-        for _ in 0..MAX_PAGES_LISTED {
+        let pages_in_file = self.file.metadata()?.len() / self.page_size;
+        for _ in 0..pages_in_file.min(MAX_PAGES_LISTED) {
             match node {
                 Node::Leaf(leaf) => pairs.extend(leaf),
                 Node::Branch(pages) => pending.extend(pages.into_iter().rev()),
@@ -117,20 +130,74 @@ impl Bolt {
                 None => return Ok(pairs),
             }
         }
+        // Only a walk that is longer than the file shows a loop.
+        if pages_in_file > MAX_PAGES_LISTED {
+            return Err(io::Error::other(format!("etcd-init reads at most {MAX_PAGES_LISTED} pages of one bucket")));
+        }
         Err(damaged())
     }
 
     fn page(&self, id: u64) -> io::Result<Node> {
         let offset = id.checked_mul(self.page_size).filter(|offset| offset >> 60 == 0).ok_or_else(damaged)?;
-        let mut page = vec![0; self.page_size.min(MAX_PAGE_BYTES) as usize];
-        self.file.read_exact_at(&mut page, offset)?;
-        let length = (number(&page, 12, 4)? + 1).saturating_mul(self.page_size);
-        if number(&page, 0, 8)? != id || length > MAX_PAGE_BYTES {
+        let mut head = vec![0; self.page_size as usize];
+        self.file.read_exact_at(&mut head, offset)?;
+        let length = (number(&head, 12, 4)? + 1) * self.page_size;
+        if number(&head, 0, 8)? != id {
             return Err(damaged());
         }
-        page.resize(length as usize, 0);
-        self.file.read_exact_at(&mut page[self.page_size as usize..], offset + self.page_size)?;
-        parse_node(&page)
+        if length > self.page_size {
+            if offset + length > self.file.metadata()?.len() {
+                return Err(damaged());
+            }
+            head.resize(length.min(PAGE_HEAD_BYTES).max(self.page_size) as usize, 0);
+            self.file.read_exact_at(&mut head[self.page_size as usize..], offset + self.page_size)?;
+        }
+        Page { head: &head, length, file: &self.file, offset }.node()
+    }
+}
+
+/// A page with its overflow, which lies at `offset` in the file.
+struct Page<'a> {
+    head: &'a [u8],
+    length: u64,
+    file: &'a File,
+    offset: u64,
+}
+
+impl Page<'_> {
+    fn node(&self) -> io::Result<Node> {
+        let elements = (0..number(self.head, 10, 2)? as usize).map(|index| HEADER + index * ELEMENT);
+        match number(self.head, 8, 2)? {
+            BRANCH => elements.map(|at| number(self.head, at + 8, 8)).collect::<Result<_, _>>().map(Node::Branch),
+            LEAF => self.pairs(elements).map(Node::Leaf),
+            _ => Err(damaged()),
+        }
+    }
+
+    fn pairs(&self, elements: impl Iterator<Item = usize>) -> io::Result<Vec<Pair>> {
+        let mut pairs = Vec::new();
+        // Pairs never overlap, so together they fit in the page.
+        let mut bytes_left = self.length;
+        for at in elements {
+            let start = at as u64 + number(self.head, at + 4, 4)?;
+            let key_length = number(self.head, at + 8, 4)?;
+            let value_length = number(self.head, at + 12, 4)?;
+            bytes_left = bytes_left.checked_sub(key_length + value_length).ok_or_else(damaged)?;
+            pairs.push(Pair { key: self.item(start, key_length)?, value: self.item(start + key_length, value_length)? });
+        }
+        Ok(pairs)
+    }
+
+    fn item(&self, start: u64, length: u64) -> io::Result<Vec<u8>> {
+        if let Some(bytes) = self.head.get(start as usize..(start + length) as usize) {
+            return Ok(bytes.to_vec());
+        }
+        if start + length > self.length {
+            return Err(damaged());
+        }
+        let mut bytes = vec![0; length.min(MAX_ITEM_BYTES) as usize];
+        self.file.read_exact_at(&mut bytes, self.offset + start)?;
+        Ok(bytes)
     }
 }
 
@@ -150,37 +217,13 @@ impl Meta {
         let sum = meta[..META_SUMMED].iter().fold(0xcbf2_9ce4_8422_2325, fnv);
         let parsed =
             Self { page_size: field(8, 4)?, root: field(16, 8)?, pages: field(40, 8)?, transaction: field(48, 8)? };
-        (field(0, 4)? == MAGIC && parsed.page_size >= 512 && field(META_SUMMED, 8)? == sum).then_some(parsed)
+        (field(0, 4)? == MAGIC && (512..=MAX_PAGE_SIZE).contains(&parsed.page_size) && field(META_SUMMED, 8)? == sum).then_some(parsed)
     }
 }
 
 /// Whether these could be the first bytes of such a file.
 pub fn has_magic(start: &[u8]) -> bool {
     number(start, HEADER, 4).is_ok_and(|magic| magic == MAGIC)
-}
-
-fn parse_node(page: &[u8]) -> io::Result<Node> {
-    let elements = (0..number(page, 10, 2)? as usize).map(|index| HEADER + index * ELEMENT);
-    match number(page, 8, 2)? {
-        BRANCH => elements.map(|at| number(page, at + 8, 8)).collect::<Result<_, _>>().map(Node::Branch),
-        LEAF => parse_pairs(page, elements).map(Node::Leaf),
-        _ => Err(damaged()),
-    }
-}
-
-fn parse_pairs(page: &[u8], elements: impl Iterator<Item = usize>) -> io::Result<Vec<Pair>> {
-    let mut pairs = Vec::new();
-    // Pairs never overlap, so together they fit in the page.
-    let mut bytes_left = page.len();
-    for at in elements {
-        let start = at + number(page, at + 4, 4)? as usize;
-        let key_length = number(page, at + 8, 4)? as usize;
-        let length = key_length + number(page, at + 12, 4)? as usize;
-        bytes_left = bytes_left.checked_sub(length).ok_or_else(damaged)?;
-        let (key, value) = page.get(start..start + length).ok_or_else(damaged)?.split_at(key_length);
-        pairs.push(Pair { key: key.to_vec(), value: value.to_vec() });
-    }
-    Ok(pairs)
 }
 
 fn find(pairs: Vec<Pair>, key: &str) -> Option<Vec<u8>> {

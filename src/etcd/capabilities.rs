@@ -32,6 +32,16 @@ pub fn promotion_warning(version: &str) -> Option<String> {
     })
 }
 
+/// Whether it was built with a Go that reads the CPU limit, and follows a resize. `GOMAXPROCS` would turn that off.
+pub fn follows_cpu_limit(version: Version) -> bool {
+    match version.minor {
+        ..=4 => false,
+        5 => version.patch >= 28,
+        6 => version.patch >= 9,
+        7.. => true,
+    }
+}
+
 /// The tools that may restore a snapshot, the likelier first. etcdutl came with 3.5, and etcdctl lost the command in 3.6.
 pub(super) fn restore_tools(version: Version) -> [&'static str; 2] {
     if version.minor < 5 { ["etcdctl", "etcdutl"] } else { ["etcdutl", "etcdctl"] }

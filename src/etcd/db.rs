@@ -4,13 +4,16 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
+use etcd_client::AlarmType;
 use prost::Message;
 use serde::Deserialize;
 
-use super::bolt::Bolt;
+use super::bolt::{Bolt, Pair};
 use super::lineage::{LINEAGE_KEY, Lineage};
 use super::wal::RaftPosition;
 use crate::config::Version;
+use crate::protocol::ahead::Write;
+use crate::protocol::upkeep::AlarmKind;
 use crate::protocol::{History, Member};
 
 /// Bounds a list of ids that grows with every member that was ever removed.
@@ -20,8 +23,16 @@ const MAX_OLD_IDS: usize = 512;
 struct KeyValue {
     #[prost(bytes, tag = "1")]
     key: Vec<u8>,
+    #[prost(uint64, tag = "3")]
+    mod_revision: u64,
     #[prost(bytes, tag = "5")]
     value: Vec<u8>,
+}
+
+#[derive(Message)]
+struct AlarmMember {
+    #[prost(int32, tag = "2")]
+    kind: i32,
 }
 
 pub struct Db(Bolt);
@@ -71,6 +82,26 @@ impl Db {
         // Compaction can remove the newest revision, if that was a deletion.
         let revisions = [self.0.last_key("key")?, self.0.get("meta", "finishedCompactRev")?];
         Ok(revisions.into_iter().flatten().filter_map(leading_number).fold(1, u64::max))
+    }
+
+    /// The last value that was put at or before `revision`. This reads all that came after it.
+    pub fn last_write_up_to(&self, revision: u64) -> io::Result<Option<Write>> {
+        self.0.find_last("key", |pair| {
+            let stored_at = leading_number(pair.key).filter(|stored_at| *stored_at <= revision)?;
+            let KeyValue { key, mod_revision, value } = KeyValue::decode(pair.value.as_slice()).ok()?;
+            // A deletion is stored with no revision of its own.
+            (mod_revision == stored_at).then_some(Write { key, value, revision: stored_at })
+        })
+    }
+
+    /// The kinds of alarm that are raised, on any member.
+    pub fn alarms(&self) -> io::Result<Vec<AlarmKind>> {
+        let kind = |pair: &Pair| match AlarmType::try_from(AlarmMember::decode(pair.key.as_slice()).ok()?.kind).ok()? {
+            AlarmType::Nospace => Some(AlarmKind::NoSpace),
+            AlarmType::Corrupt => Some(AlarmKind::Corrupt),
+            AlarmType::None => None,
+        };
+        Ok(self.0.pairs("alarm")?.iter().filter_map(kind).collect())
     }
 
     /// The revision of the last compaction that has finished.

@@ -1,5 +1,6 @@
 //! Reaches this member's own etcd, at addresses that its certificate need not name.
 
+use std::net::{Ipv6Addr, UdpSocket};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,7 +10,6 @@ use crate::config::{Settings, Side};
 use crate::net::tls::{self, Target};
 use crate::net::{HttpConnection, Reply};
 use crate::protocol::LocalMemberList;
-use crate::protocol::upkeep::AlarmKind;
 use crate::protocol::url::{Scheme, Url};
 
 /// etcd's private client listener, in its working directory. etcd wants a port even on a socket.
@@ -22,14 +22,12 @@ impl Connector {
 
     /// One of the option's URLs, and a plain one if it has any.
     fn listener(&self, option: &str) -> Option<Url> {
-        self.settings.options.urls(option).iter().min_by_key(|url| url.is_tls()).map(Url::dialable)
+        self.settings.options.urls(option).iter().min_by_key(|url| url.is_tls()).map(from_inside)
     }
 
     /// Whether etcd would demand a client certificate that this member does not have.
     pub fn is_locked_out(&self) -> bool {
-        self.local_client_url().is_some_and(|url| url.is_tls())
-            && self.settings.options.get("trusted-ca-file").is_some()
-            && !matches!(tls::client_identity(&self.settings, Side::Client), Ok(Some(_)))
+        self.local_client_url().is_some_and(|url| url.is_tls()) && tls::lacks_client_identity(&self.settings)
     }
 
     /// Through the private socket in `socket_dir`, or else the public listener.
@@ -46,7 +44,7 @@ impl Connector {
 
     pub fn local_peer_port(&self) -> LocalPort {
         let settings = &self.settings;
-        let mut urls: Vec<_> = settings.options.urls("listen-peer-urls").iter().map(Url::dialable).collect();
+        let mut urls: Vec<_> = settings.options.urls("listen-peer-urls").iter().map(from_inside).collect();
         urls.extend(settings.peer_urls.iter().cloned());
         // With a CA, etcd matches the init's certificate against its source address, which is not loopback's.
         if settings.options.get("peer-trusted-ca-file").is_some() {
@@ -55,15 +53,21 @@ impl Connector {
         LocalPort { settings: settings.clone(), side: Side::Peer, urls, open: None }
     }
 
-    /// The port that serves `/health`.
-    pub fn local_health_port(&self, socket_dir: Option<&Path>) -> LocalPort {
-        let url = match self.listener("listen-client-http-urls") {
-            // The other client listeners then speak only gRPC.
-            Some(url) => self.listener("listen-metrics-urls").or(Some(url)),
-            None => self.local_url(socket_dir),
-        };
+    /// The client port that serves plain HTTP requests. With one of their own, the others speak only gRPC.
+    pub fn local_client_http_port(&self, socket_dir: Option<&Path>) -> LocalPort {
+        let url = self.listener("listen-client-http-urls").or_else(|| self.local_url(socket_dir));
         LocalPort { settings: self.settings.clone(), side: Side::Client, urls: Vec::from_iter(url), open: None }
     }
+}
+
+/// Where this machine reaches a listener. Go's listener on `[::]` takes IPv4 too, which is all that loopback has where IPv6
+/// is turned off.
+fn from_inside(listener: &Url) -> Url {
+    let is_without_ipv6 = || UdpSocket::bind((Ipv6Addr::LOCALHOST, 0)).is_err();
+    if listener.ip() == Some(Ipv6Addr::UNSPECIFIED.into()) && is_without_ipv6() {
+        return listener.with_host("127.0.0.1");
+    }
+    listener.dialable()
 }
 
 fn no_listener() -> EtcdError {
@@ -86,12 +90,6 @@ impl LocalPort {
     /// etcd opens to clients a moment before its cluster's version is decided.
     pub async fn has_cluster_version(&mut self) -> Result<bool, EtcdError> {
         peer_port::has_cluster_version(&self.get(VERSION_ROUTE).await?)
-    }
-
-    /// `/health` needs no login on the versions whose Status call does.
-    pub async fn has_corrupt_alarm(&mut self) -> Result<bool, EtcdError> {
-        let reply = self.get("/health?serializable=true&exclude=NOSPACE").await?;
-        Ok(String::from_utf8_lossy(&reply.body).contains(AlarmKind::Corrupt.name()))
     }
 
     async fn get(&mut self, path: &str) -> Result<Reply, EtcdError> {

@@ -7,8 +7,9 @@ use etcd_client::{Client, GetOptions, MemberAddOptions};
 use super::client::{CHANGE_TIMEOUT, READ_TIMEOUT};
 use super::error::unless_done;
 use super::lineage::LINEAGE_KEY;
+use super::token::{TOKEN_KEY, recorded_hash};
 use super::{EtcdClient, EtcdError, Lineage, Refusal};
-use crate::protocol::{ConfirmedMemberList, History, Member, MemberChange};
+use crate::protocol::{ConfirmedMemberList, History, LocalMemberList, Member, MemberChange};
 
 const INIT_PREFIX: &str = "/etcd-init/";
 /// Has one key for each name that `preupgrade` took out.
@@ -45,8 +46,11 @@ impl EtcdClient {
         let lineage = keys.kvs().iter().find(|pair| pair.key() == LINEAGE_KEY.as_bytes());
         let lineage: Lineage = lineage.and_then(|pair| serde_json::from_slice(pair.value()).ok()).unwrap_or_default();
         let retired = keys.kvs().iter().filter_map(|pair| pair.key_str().ok()?.strip_prefix(RETIRED_PREFIX));
+        let cluster_id = keys.header().map_or(0, |header| header.cluster_id());
+        let token = keys.kvs().iter().find(|pair| pair.key() == TOKEN_KEY.as_bytes());
         let list = ConfirmedMemberList {
-            cluster_id: keys.header().map_or(0, |header| header.cluster_id()),
+            cluster_id,
+            token_hash: token.and_then(|pair| recorded_hash(pair.value(), cluster_id)),
             members: self.members().await?,
             retired: retired.map(str::to_owned).collect(),
             ancestors: lineage.ancestors.clone(),
@@ -56,6 +60,10 @@ impl EtcdClient {
 
     /// As far as this member has applied.
     pub(super) async fn members(&self) -> Result<Vec<Member>, EtcdError> {
+        Ok(self.local_member_list().await?.members)
+    }
+
+    pub async fn local_member_list(&self) -> Result<LocalMemberList, EtcdError> {
         let list = self.call(READ_TIMEOUT, |mut etcd| async move { etcd.member_list().await }).await?;
         let convert = |member: &etcd_client::Member| Member {
             id: member.id(),
@@ -64,7 +72,11 @@ impl EtcdClient {
             client_urls: member.client_urls().to_vec(),
             is_learner: member.is_learner(),
         };
-        Ok(list.members().iter().map(convert).collect())
+        Ok(LocalMemberList {
+            cluster_id: list.header().map_or(0, |header| header.cluster_id()),
+            members: list.members().iter().map(convert).collect(),
+            has_removed_asker: false,
+        })
     }
 
     pub async fn change_members(&self, change: &MemberChange) -> Result<(), EtcdError> {

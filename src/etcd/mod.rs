@@ -10,6 +10,7 @@ mod damage;
 mod data_dir;
 mod db;
 mod error;
+mod history;
 mod lineage;
 mod local;
 mod lock;
@@ -25,6 +26,7 @@ mod properties;
 mod reach;
 mod restore;
 mod status;
+pub mod token;
 mod wal;
 
 pub use binary::Binary;

@@ -164,6 +164,15 @@ proptest! {
         assert_eq!(db.pairs("key").unwrap(), pairs);
     }
 
+    /// The second meta page then has to be looked for, and here it is not at 4 KiB.
+    #[test]
+    fn a_db_whose_first_meta_page_is_bad_gives_what_it_holds(pairs in pairs()) {
+        let mut bytes = bolt_file(&pairs);
+        bytes[..PAGE].fill(0);
+        let db = Bolt::new(File::open(stored(&bytes).1.as_path()).unwrap()).unwrap();
+        assert_eq!(db.pairs("key").unwrap(), pairs);
+    }
+
     #[test]
     fn a_damaged_db_fails_only_as_damage(pairs in pairs(), damage in damage(), at in any::<Index>()) {
         // Most of a page is unused, so this aims at the headers of one.

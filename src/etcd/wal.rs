@@ -20,8 +20,8 @@ const SNAPSHOT_MARK: i64 = 5;
 
 /// Each file opens with a checksum record and then the metadata.
 const HEAD_BYTES: u64 = 512;
-/// Far above any request that etcd takes.
-const MAX_RECORD_BYTES: u64 = 256 << 20;
+/// No protobuf message is longer.
+const MAX_RECORD_BYTES: u64 = 2 << 30;
 const SECTOR: u64 = 512;
 
 #[derive(Message)]

@@ -9,6 +9,7 @@ mod probe;
 mod publish;
 mod routes;
 mod systemd;
+mod unready;
 
 use std::convert::Infallible;
 use std::rc::Rc;
@@ -37,6 +38,7 @@ pub fn tasks(context: &Rc<Context>, notifier: Option<Rc<Notifier>>) -> Vec<Task<
     let mut tasks = vec![
         task(&health, "http", async |health| routes::listen(health.clone()).await),
         task(&health, "conditions", async |health| conditions::refresh(&health.context, &health.conditions).await),
+        task(&health, "unready", async |health| unready::report(&health.context).await),
     ];
     if let Some(notifier) = notifier {
         tasks.push(task(&health, "systemd", async move |health| notifier.report(&health.context).await));

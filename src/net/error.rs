@@ -3,8 +3,6 @@
 use std::error::Error;
 use std::{fmt, io};
 
-use rustls::CertificateError;
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum NetError {
     /// No connection, or a broken one.
@@ -33,10 +31,7 @@ impl NetError {
 
 fn describe_tls(error: &rustls::Error) -> String {
     match error {
-        rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature) => {
-            "its certificate is not signed by our trusted CA file".to_owned()
-        }
-        rustls::Error::InvalidCertificate(problem) => format!("its {problem}"),
+        rustls::Error::General(problem) => problem.clone(),
         rustls::Error::AlertReceived(alert) => {
             format!("it refuses our certificate ({alert:?}); check its trusted CA file")
         }

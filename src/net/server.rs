@@ -39,6 +39,11 @@ pub struct ServerTls {
     side: Side,
 }
 
+struct Caller {
+    stream: Stream,
+    address: Option<IpAddr>,
+}
+
 #[derive(Default)]
 pub struct Listeners(JoinSet<()>);
 
@@ -59,15 +64,15 @@ impl Listeners {
     pub fn add(&mut self, url: &Url, secure: Option<ServerTls>, handler: impl Handler) -> io::Result<()> {
         let listener = bind(url)?;
         let next = async move || {
-            let (stream, _) = listener.accept().await?;
-            stream.set_nodelay(true).map(|()| Box::new(stream) as Stream)
+            let (stream, from) = listener.accept().await?;
+            stream.set_nodelay(true).map(|()| Caller { stream: Box::new(stream), address: Some(from.ip()) })
         };
         self.0.spawn_local(accept(next, secure, handler));
         Ok(())
     }
 
     pub fn add_socket(&mut self, listener: UnixListener, handler: impl Handler) {
-        let next = async move || listener.accept().await.map(|(stream, _)| Box::new(stream) as Stream);
+        let next = async move || listener.accept().await.map(|(stream, _)| Caller { stream: Box::new(stream), address: None });
         self.0.spawn_local(accept(next, None, handler));
     }
 
@@ -96,11 +101,11 @@ fn bind(url: &Url) -> std::io::Result<TcpListener> {
     }
 }
 
-async fn accept(next: impl AsyncFn() -> io::Result<Stream>, secure: Option<ServerTls>, handler: impl Handler) {
+async fn accept(next: impl AsyncFn() -> io::Result<Caller>, secure: Option<ServerTls>, handler: impl Handler) {
     let mut connections = JoinSet::new();
     let mut oldest_first = VecDeque::<AbortHandle>::new();
     loop {
-        let Ok(stream) = next().await else {
+        let Ok(caller) = next().await else {
             tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
             continue;
         };
@@ -111,7 +116,7 @@ async fn accept(next: impl AsyncFn() -> io::Result<Stream>, secure: Option<Serve
         {
             oldest.abort();
         }
-        let serving = tokio::time::timeout(CONNECTION_TIMEOUT, serve(stream, secure.clone(), handler.clone()));
+        let serving = tokio::time::timeout(CONNECTION_TIMEOUT, serve(caller, secure.clone(), handler.clone()));
         oldest_first.push_back(connections.spawn_local(async {
             if let Ok(Err(error)) = serving.await {
                 tracing::debug!("A request to the init failed: {error:#}");
@@ -120,9 +125,15 @@ async fn accept(next: impl AsyncFn() -> io::Result<Stream>, secure: Option<Serve
     }
 }
 
-async fn serve(mut stream: Stream, secure: Option<ServerTls>, handler: impl Handler) -> Result<()> {
+async fn serve(caller: Caller, secure: Option<ServerTls>, handler: impl Handler) -> Result<()> {
+    let Caller { mut stream, address } = caller;
     if let Some(ServerTls { settings, side }) = secure {
-        stream = Box::new(TlsAcceptor::from(Arc::new(tls::server(&settings, side)?)).accept(stream).await?);
+        let secured = TlsAcceptor::from(Arc::new(tls::server(&settings, side)?)).accept(stream).await?;
+        let (_, session) = secured.get_ref();
+        if let Some(([leaf, ..], address)) = session.peer_certificates().zip(address) {
+            tls::check_peers_address(&settings, leaf, address).await?;
+        }
+        stream = Box::new(secured);
     }
     let service = service_fn(|request| async { Ok::<_, Infallible>(handler(request).await) });
     // A connection serves one request, so that its timeout never cuts a later one short.

@@ -32,6 +32,17 @@ impl Peers {
         Ok(())
     }
 
+    /// Whether a peer URL of `entry` leads to the etcd that runs as that member.
+    pub async fn is_entry_proven(&self, entry: &Member, cluster_id: u64) -> bool {
+        let identity = Identity { cluster_id, member_id: entry.id };
+        for url in &ListedMember::from(entry).urls {
+            if self.prove_address(url, identity).await.is_ok() {
+                return true;
+            }
+        }
+        false
+    }
+
     /// Dials the URLs of `entry`, while the waiting room with `nonce` is open and this member's etcd does not run.
     pub async fn former_address(&self, entry: &Member, identity: Identity, nonce: &str) -> FormerAddress {
         let urls = ListedMember::from(entry).urls;

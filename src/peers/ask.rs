@@ -11,7 +11,7 @@ use crate::net::tls::{self, Target};
 use crate::net::{HttpConnection, NetError};
 use crate::protocol::roster::{Dialled, ListedMember};
 use crate::protocol::url::Url;
-use crate::protocol::{Answer, LocalMemberList, Member};
+use crate::protocol::{Answer, LocalMemberList, Member, Peer};
 use crate::util::crypto::random_id;
 
 const WRONG_ANSWERER: &str = "DNS may be stale, or the member list wrong";
@@ -35,6 +35,10 @@ impl Peers {
             Answer::Running(list) if list.cluster_id == cluster_id => Some(list),
             _ => None,
         }
+    }
+
+    pub async fn ask_alone(&self, member: &ListedMember) -> Peer {
+        Peer::asked_alone(member, self.ask(member, &Asker::default()).await.answer)
     }
 
     /// Takes the first answer from any of the member's URLs.

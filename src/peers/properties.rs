@@ -84,7 +84,7 @@ proptest! {
             exit: None,
             own_address: OwnAddress::Mine,
             former_address: protocol::FormerAddress::Unasked,
-            peers: vec![Peer { name: "b".to_owned(), urls: Vec::new(), is_listed: true, answer }],
+            peers: vec![Peer { name: "b".to_owned(), urls: Vec::new(), is_listed: true, answer, names: Vec::new() }],
             quorum: Err(String::new()),
         };
         assert!(matches!(decide(&seen).action, Action::Wait | Action::EndorseFounder(_)));

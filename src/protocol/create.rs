@@ -67,6 +67,10 @@ fn check_roster(seen: &Observation, reports: &[&PeerReport]) -> Result<(), Reaso
     if let Some(pair) = reports.windows(2).find(|pair| pair[0].name == pair[1].name) {
         return Err(Reason::DuplicateName { name: pair[0].name.clone() });
     }
+    // With several peer URLs, one may be another member's, as when a list gives two members one name.
+    if seen.own_address == OwnAddress::Other {
+        return Err(Reason::OwnAddressTaken { peer_urls: seen.me.peer_urls.clone() });
+    }
     // The listed members would not wait for this one. Its set-aside data, if it has any, must still compete.
     if seen.policy.is_unlisted && seen.me.set_aside == SourceStatus::Nothing {
         return Err(Reason::NotListed);

@@ -10,7 +10,18 @@ pub fn while_running(seen: &Observation) -> Plan {
     let Contents::Data(data @ Data { identity: Some(identity), .. }) = &seen.volume.contents else {
         return Plan::wait(Reason::PeersLookHealthy);
     };
-    give_up(seen, data, Some(&data.members)).unwrap_or_else(|| Plan::wait(obstacles(seen, data, identity.cluster_id)))
+    give_up(seen, data, Some(&data.members))
+        .or_else(|| stop_if_removed(seen, *identity))
+        .unwrap_or_else(|| Plan::wait(obstacles(seen, data, identity.cluster_id)))
+}
+
+/// Hazard: etcd learns of its removal only from a peer that it dials. A joiner that has applied nothing knows of none,
+/// and so runs for ever.
+/// Rule: an etcd is stopped once its cluster is seen not to have its id.
+/// Enough: a removal is never undone, and what follows is what would if etcd had noticed by itself.
+fn stop_if_removed(seen: &Observation, identity: Identity) -> Option<Plan> {
+    let is_removed = rule!(a_running_member_notices_its_removal, seen.shows_removal_of(identity), without: false);
+    is_removed.then(|| Plan::new(Mode::Wait, Action::StopEtcd, Reason::NoLongerListed { identity }))
 }
 
 /// A plan that sets this data aside, if there is cause. `own_list` is left out where it says nothing about the cluster,
@@ -135,11 +146,10 @@ fn obstacles(seen: &Observation, data: &Data, cluster_id: u64) -> Reason {
     if peers.is_empty() || seen.quorum_of(cluster_id).is_some() {
         return Reason::PeersLookHealthy;
     }
-    let silent = seen.silent_peers();
     let way_out = if seen.policy.pause.is_on() {
         Some(WayOut::Resume)
-    } else if !silent.is_empty() {
-        Some(WayOut::StartOrGiveUpOn { names: silent.into_iter().map(|peer| peer.name).collect() })
+    } else if !seen.silent_peers().is_empty() {
+        Some(WayOut::StartSilentPeers)
     } else {
         lost_majority(seen, Some(&data.members)).map(|_| WayOut::Recover)
     };

@@ -54,52 +54,22 @@ fn with_quorum(seen: &Observation, quorum: &ConfirmedMemberList) -> Plan {
         let removal = Action::ChangeMembers(MemberChange::Remove { id: entry.id });
         Plan::new(Mode::Existing, removal, Reason::EntryWithoutData { cluster_id, entry: entry.clone() })
     } else {
-        Plan::wait(Reason::OwnAddressSilent { entry: entry.clone(), peer_urls: seen.me.peer_urls.clone() })
+        let removal = admission::safe_removal(seen, quorum, entry);
+        Plan::wait(Reason::OwnAddressSilent { entry: entry.clone(), peer_urls: seen.me.peer_urls.clone(), removal })
     }
 }
 
 fn ask_to_be_added(seen: &Observation, quorum: &ConfirmedMemberList) -> Plan {
-    if !fits_own_list(seen, quorum) {
-        let voters = voters(&quorum.members).cloned().collect();
-        return Plan::wait(Reason::ClusterDoesNotFitList { cluster_id: quorum.cluster_id, voters });
+    if let Err(reason) = admission::check_own(seen, quorum) {
+        return Plan::wait(reason);
     }
-    if let Some(namesake) = namesake_among(&quorum.members, &seen.me) {
-        return Plan::wait(Reason::NameTaken { entry: namesake.clone() });
-    }
-    if let Some(learner) = quorum.members.iter().find(|member| member.is_learner) {
-        return Plan::wait(Reason::QueuedBehindLearner { learner: learner.clone() });
+    if let Some(learner) = seen.policy.standby_learners.joiners(&quorum.members).next() {
+        let removal = admission::safe_removal(seen, quorum, learner);
+        return Plan::wait(Reason::QueuedBehindLearner { learner: learner.clone(), removal });
     }
     let addition = Action::ChangeMembers(MemberChange::AddLearner { peer_urls: seen.me.peer_urls.clone() });
     let absent_voters = absent_voters(seen, &quorum.members, quorum.cluster_id);
     Plan::new(Mode::Existing, addition, Reason::NotAMember { cluster_id: quorum.cluster_id, absent_voters })
-}
-
-/// Hazard: one wrong host in one list leads to a stranger. The whole roster hears of that host, and would join it.
-/// Rule: a member asks to be added only to a cluster that has most of the peers in its own list, or whose voters are
-/// mostly in that list.
-/// Enough: one host is most of neither, unless the stranger has one voter or the list has one peer. A cluster that has
-/// outgrown the list still has its members, and one that is growing into it is all in it.
-fn fits_own_list(seen: &Observation, quorum: &ConfirmedMemberList) -> bool {
-    let listed: Vec<_> = seen.peers.iter().filter(|peer| peer.is_listed).collect();
-    // A list may spell an address in another way than its member advertises it.
-    let is_member = |peer: &Peer| {
-        quorum.members.iter().any(|member| member.is_at(&peer.urls))
-            || peer.answer.member_list().is_some_and(|list| list.cluster_id == quorum.cluster_id)
-    };
-    let shared = listed.iter().filter(|peer| is_member(peer)).count();
-    let fits = shared >= majority_of(listed.len()) || shared >= majority_of(voters(&quorum.members).count());
-    rule!(a_member_joins_only_a_cluster_that_fits_its_list, fits, without: true)
-}
-
-/// The member that has this report's name, at another address.
-///
-/// Hazard: the newcomer is a duplicate, or the successor of a member that is silent. Either way the cluster gains a voter
-/// that nobody meant it to have, and whatever goes by name, such as a retirement, hits both.
-/// Rule: nobody is added under a name that a member has.
-/// Enough: both the newcomer and the leader look, each in a confirmed list.
-pub(super) fn namesake_among<'a>(members: &'a [Member], report: &PeerReport) -> Option<&'a Member> {
-    let namesake = members.iter().find(|member| member.name == report.name && !member.is_at(&report.peer_urls));
-    rule!(nobody_is_added_under_a_members_name, namesake, without: None)
 }
 
 /// etcd takes its id from the first member that answers, and would take a removed one from a stale list. It would then

@@ -1,17 +1,16 @@
 //! What the leader's init does about other members.
 
-use super::join::namesake_among;
-use super::{Member, MemberChange, Pause, PeerReport, Reason, member_with_id, voters};
+use super::{ConfirmedMemberList, Member, MemberChange, Pause, Peer, PeerReport, Reason, StandbyLearners};
+use super::{admission, member_with_id, voters};
 
 /// The member list is confirmed first, and the members are asked after that.
 #[derive(Clone, Debug, Default)]
 pub struct LeaderObservation {
-    pub cluster_id: u64,
-    pub members: Vec<Member>,
-    pub retired: Vec<String>,
+    pub list: ConfirmedMemberList,
     pub learners: Vec<LearnerProgress>,
-    /// From the members of the roster that run no etcd.
-    pub reports: Vec<PeerReport>,
+    /// The roster, if it was asked.
+    pub peers: Vec<Peer>,
+    pub standby_learners: StandbyLearners,
     pub pause: Pause,
 }
 
@@ -19,6 +18,8 @@ pub struct LeaderObservation {
 pub struct LearnerProgress {
     pub id: u64,
     pub progress: Progress,
+    /// Its own etcd has answered at its peer URL.
+    pub is_url_proven: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,19 +40,19 @@ pub struct LeaderPlan {
 impl LeaderObservation {
     /// A reset asks this cluster to stop. The members that wait for that are not asking to join.
     pub fn is_being_replaced(&self) -> bool {
-        self.reports.iter().any(|report| report.replaces(self.cluster_id))
+        self.peers.iter().filter_map(|peer| peer.answer.report()).any(|report| report.replaces(self.list.cluster_id))
     }
 
-    fn empty_members(&self) -> impl Iterator<Item = &PeerReport> {
-        self.reports.iter().filter(|report| report.is_empty)
+    fn empty_members(&self) -> impl Iterator<Item = (&Peer, &PeerReport)> {
+        self.peers.iter().filter_map(|peer| Some((peer, peer.answer.report().filter(|report| report.is_empty)?)))
     }
 }
 
-/// Whether a change could come of observing now, which costs calls to etcd and to every learner.
-pub fn should_observe(members: &[Member], own_id: u64, is_roster_due: bool, pause: Pause) -> bool {
+/// Whether a change could come of observing now, which costs calls to etcd and to every learner. There is work when a
+/// learner is joining, or the roster is due to be asked.
+pub fn should_observe(members: &[Member], own_id: u64, has_work: bool, pause: Pause) -> bool {
     let is_voter = voters(members).any(|voter| voter.id == own_id);
-    let has_learner = members.iter().any(|member| member.is_learner);
-    pause.permit(is_voter && (is_roster_due || has_learner)) == Ok(true)
+    pause.permit(is_voter && has_work) == Ok(true)
 }
 
 pub fn next_membership_change(seen: &LeaderObservation) -> Option<LeaderPlan> {
@@ -69,9 +70,8 @@ pub fn next_membership_change(seen: &LeaderObservation) -> Option<LeaderPlan> {
 fn remove_wiped(seen: &LeaderObservation) -> Option<LeaderPlan> {
     let has_started =
         |member: &Member| rule!(the_leader_removes_only_entries_that_started, member.has_started(), without: true);
-    let entry = seen
-        .empty_members()
-        .find_map(|report| seen.members.iter().find(|member| has_started(member) && member.is_at(&report.peer_urls)))?;
+    let is_wiped = |member: &Member| seen.empty_members().any(|(_, report)| member.is_at(&report.peer_urls));
+    let entry = seen.list.members.iter().find(|member| has_started(member) && is_wiped(member))?;
     Some(LeaderPlan {
         change: MemberChange::Remove { id: entry.id },
         reason: Reason::MemberDataGone { entry: entry.clone() },
@@ -83,13 +83,17 @@ fn remove_wiped(seen: &LeaderObservation) -> Option<LeaderPlan> {
 /// Rule: a learner is promoted only once it answers that it has caught up, and evicted if it is retired or stays silent.
 /// Enough: a learner's removal costs no quorum, and a learner that runs adds a disk for the vote that it adds.
 fn settle_learner(seen: &LeaderObservation) -> Option<LeaderPlan> {
-    seen.learners.iter().find_map(|&LearnerProgress { id, progress }| {
-        let learner = member_with_id(&seen.members, id).filter(|member| member.is_learner)?.clone();
-        if rule!(the_leader_evicts_a_retired_learner, seen.retired.contains(&learner.name), without: false) {
+    seen.learners.iter().find_map(|&LearnerProgress { id, progress, is_url_proven }| {
+        let is_joining = |member: &&Member| member.is_learner && !seen.standby_learners.has(member);
+        let learner = member_with_id(&seen.list.members, id).filter(is_joining)?.clone();
+        let is_ready = rule!(only_a_learner_that_caught_up_is_promoted, progress == Progress::CaughtUp, without: true)
+            && may_vote_at_its_url(is_url_proven)
+            && !seen.standby_learners.may_have(&learner);
+        if rule!(the_leader_evicts_a_retired_learner, seen.list.retired.contains(&learner.name), without: false) {
             Some(LeaderPlan { change: MemberChange::Remove { id }, reason: Reason::LearnerRetired { learner } })
         } else if progress == Progress::Gone {
             Some(LeaderPlan { change: MemberChange::Remove { id }, reason: Reason::LearnerSilent { learner } })
-        } else if rule!(only_a_learner_that_caught_up_is_promoted, progress == Progress::CaughtUp, without: true) {
+        } else if is_ready {
             Some(LeaderPlan { change: MemberChange::Promote { id }, reason: Reason::LearnerCaughtUp { learner } })
         } else {
             None
@@ -97,19 +101,26 @@ fn settle_learner(seen: &LeaderObservation) -> Option<LeaderPlan> {
     })
 }
 
+/// Hazard: a learner that was added by hand has a mistyped URL. It catches up all the same, as it dials its leader.
+/// Rule: it is promoted only once its own etcd has answered at that URL.
+/// Enough: the leader and the learner both look before they promote.
+pub(super) fn may_vote_at_its_url(is_url_proven: bool) -> bool {
+    rule!(a_learner_is_promoted_only_at_a_proven_url, is_url_proven, without: true)
+}
+
 /// Hazard: a retired member that was wiped waits like any other, and would be added again.
 /// Rule: a retired name is never added.
 /// Enough: the marks are read with the confirmed list. One that comes later meets `settle_learner`.
 fn add_waiting(seen: &LeaderObservation) -> Option<LeaderPlan> {
     // etcd admits one learner at a time.
-    if seen.members.iter().any(|member| member.is_learner) {
+    if seen.standby_learners.joiners(&seen.list.members).next().is_some() {
         return None;
     }
-    let next = seen.empty_members().find(|report| {
-        let is_listed = seen.members.iter().any(|member| member.is_at(&report.peer_urls));
+    let (_, next) = seen.empty_members().find(|(peer, report)| {
+        let is_listed = seen.list.members.iter().any(|member| member.is_at(&report.peer_urls));
         !is_listed
-            && namesake_among(&seen.members, report).is_none()
-            && rule!(the_leader_adds_no_retired_member, !seen.retired.contains(&report.name), without: true)
+            && admission::may_add(peer, report, &seen.list, &seen.peers)
+            && rule!(the_leader_adds_no_retired_member, !seen.list.retired.contains(&report.name), without: true)
     })?;
     Some(LeaderPlan {
         change: MemberChange::AddLearner { peer_urls: next.peer_urls.clone() },

@@ -39,6 +39,8 @@ pub struct ConfirmedMemberList {
     pub retired: Vec<String>,
     /// The ids of the clusters that this one was recovered from, and of their members.
     pub ancestors: Vec<u64>,
+    /// Of the token that its founder recorded, if it did.
+    pub token_hash: Option<u64>,
 }
 
 /// The only form in which etcd's client takes a change of members.

@@ -10,6 +10,8 @@
 //! Each safety rule is marked with `rule!` where it stands, and argued above it: the hazard, the rule, and why that is
 //! enough. The model switches each one off in turn, and must then find a counterexample.
 
+pub mod admission;
+pub mod ahead;
 mod choose;
 pub mod corruption;
 mod create;
@@ -18,6 +20,7 @@ pub mod founding;
 mod join;
 mod journal;
 pub mod leader;
+pub mod list_check;
 mod member;
 pub mod moved;
 mod observation;
@@ -36,6 +39,7 @@ mod source;
 pub mod upkeep;
 pub mod url;
 
+pub use admission::StandbyLearners;
 pub use fence::while_running;
 pub use journal::Journal;
 pub use member::*;
@@ -52,7 +56,11 @@ pub fn decide(seen: &Observation) -> Plan {
     let disk_is_still_full = seen.volume.is_full && seen.exit.is_some_and(|exit| exit.disk_was_full);
     match &seen.volume.contents {
         Contents::InUse => Plan::wait(Reason::DataLocked),
-        _ if disk_is_still_full => Plan::wait(Reason::DiskFull),
+        _ if disk_is_still_full => {
+            // A member that has yet to vote again may have set aside the only copy.
+            let is_set_aside_spare = seen.volume.contents.data().is_some() && !seen.volume.is_rejoining;
+            Plan::wait(Reason::DiskFull { is_set_aside_spare })
+        }
         Contents::Data(data) => restart::with_data(seen, data),
         Contents::Empty => without_data(seen),
         Contents::DbWithoutWal => with_stray_db(seen),

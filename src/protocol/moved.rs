@@ -94,9 +94,9 @@ pub(super) fn hold_back(seen: &Observation, data: &Data) -> Option<Plan> {
     }
 
     let note = Move { member_id: entry.id, is_copy };
-    let have_all_moved = !is_copy && have_all_moved(seen, data, entry.id);
+    let have_all_moved = have_all_moved(seen, data, entry.id);
     let awaited = match (is_copy, have_all_moved) {
-        (true, _) => Reason::CopyOfMember { entry },
+        (true, are_all_here) => Reason::CopyOfMember { entry, are_all_here },
         (false, true) => Reason::MovedClusterAwaitsReset,
         (false, false) => Reason::MovedAwaitingPeers { entry, peers: seen.silent_peers() },
     };
@@ -129,8 +129,8 @@ fn cluster_is_in_reach(seen: &Observation, data: &Data) -> bool {
 /// Hazard: one member moves, or is copied, out of reach of a cluster that runs on. With empty newcomers it would found a
 /// second one.
 /// Rule: every other member's data must answer from a new address.
-/// Enough: each of those has found its own former address vacant, and none runs etcd. A whole copy that is cut off from
-/// its original looks the same, and is then a cluster of its own under new ids.
+/// Enough: none of those runs etcd. So either the old cluster has no voter left, or these are a whole copy of it, which
+/// becomes a cluster of its own under new ids.
 fn have_all_moved(seen: &Observation, data: &Data, own_id: u64) -> bool {
     let mut others = data.members.iter().filter(|member| member.id != own_id);
     let all_answer = seen.silent_peers().is_empty() && seen.running_peers().next().is_none();

@@ -1,8 +1,8 @@
 //! What a member knows when it decides.
 
-use super::{
-    ConfirmedMemberList, FormerAddress, Identity, LocalMemberList, Member, Pause, PeerReport, ResetNotice, moved,
-};
+use super::roster::ListedMember;
+use super::{ConfirmedMemberList, FormerAddress, Identity, LocalMemberList, Member, Pause, PeerReport, ResetNotice};
+use super::{StandbyLearners, member_with_id, moved};
 
 #[derive(Clone, Debug)]
 pub struct Observation {
@@ -20,13 +20,16 @@ pub struct Observation {
     pub quorum: Result<ConfirmedMemberList, String>,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Policy {
     pub pause: Pause,
     /// etcd's discovery or proxy options are set.
     pub uses_etcd_discovery: bool,
     /// `ETCD_INITIAL_CLUSTER` does not name this member.
     pub is_unlisted: bool,
+    /// Of `ETCD_INITIAL_CLUSTER_TOKEN`.
+    pub token_hash: u64,
+    pub standby_learners: StandbyLearners,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -88,6 +91,8 @@ pub struct Peer {
     /// This member's own settings, data or DNS name it, and not only another member's list.
     pub is_listed: bool,
     pub answer: Answer,
+    /// The members that its answer names.
+    pub names: Vec<ListedMember>,
 }
 
 /// What a peer port says.
@@ -170,7 +175,11 @@ impl Observation {
             Answer::Silent(why) if is_awaited(peer) => Some(SilentPeer { name: peer.name.clone(), why: why.clone() }),
             _ => None,
         });
-        silent.collect()
+        let mut silent: Vec<_> = silent.collect();
+        // A member that has a new address is in the roster under both.
+        silent.sort_by(|this, that| this.name.cmp(&that.name));
+        silent.dedup_by(|this, that| this.name == that.name);
+        silent
     }
 
     /// Whether the roster has come to choosing what to found from.
@@ -193,6 +202,12 @@ impl Observation {
     pub fn list_from(&self, member: &Member, cluster_id: u64) -> Option<&LocalMemberList> {
         let mut running = self.running_peers();
         running.find(|(peer, list)| list.cluster_id == cluster_id && member.is_at(&peer.urls)).map(|(_, list)| list)
+    }
+
+    /// Whether a peer refuses that member as removed, or a confirmed list lacks it.
+    pub fn shows_removal_of(&self, Identity { cluster_id, member_id }: Identity) -> bool {
+        let is_refused = self.member_lists().any(|list| list.cluster_id == cluster_id && list.has_removed_asker);
+        is_refused || self.quorum_of(cluster_id).is_some_and(|list| member_with_id(&list.members, member_id).is_none())
     }
 
     /// The confirmed list, if it is that cluster's.

@@ -14,13 +14,18 @@ pub struct LearnerObservation {
     pub has_waited_for_leader: bool,
     /// A confirmed list has its name among the retired.
     pub is_retired: bool,
+    pub is_standby: bool,
+    /// Its own etcd has answered at its peer URL.
+    pub is_url_proven: bool,
     pub pause: Pause,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SelfPromotion {
     Retired,
+    Standby,
     CatchingUp,
+    UrlUnproven,
     /// It has caught up, and leaves the promotion to the leader's init for now.
     LeftToLeader,
     /// The leader runs under another entrypoint, so this goes to it.
@@ -46,8 +51,12 @@ pub fn self_promotion(seen: LearnerObservation) -> Result<SelfPromotion, Paused>
         rule!(a_learner_asks_only_once_it_has_caught_up, seen.own_index < seen.leaders_index, without: false);
     seen.pause.permit(if rule!(a_retired_learner_does_not_ask, seen.is_retired, without: false) {
         SelfPromotion::Retired
+    } else if seen.is_standby {
+        SelfPromotion::Standby
     } else if is_behind {
         SelfPromotion::CatchingUp
+    } else if !super::leader::may_vote_at_its_url(seen.is_url_proven) {
+        SelfPromotion::UrlUnproven
     } else if seen.has_waited_for_leader {
         SelfPromotion::Ask(MemberChange::Promote { id: seen.own_id })
     } else {

@@ -23,6 +23,8 @@ pub enum Action {
     Wait,
     /// End with the status that etcd ended with.
     Exit,
+    /// Stop the etcd that runs, and go on as if it had ended on learning of its removal.
+    StopEtcd,
     /// Run etcd on the data that is there.
     Start,
     /// Run etcd as the user set it up, and let it find its cluster.

@@ -110,7 +110,11 @@ impl OwnState<'_> {
             moved: self.journal.moved,
             ..PeerReport::default()
         };
-        let Some(Leftovers { signs, sources }) = self.leftovers else { return report };
+        let Some(Leftovers { mut signs, sources }) = self.leftovers else { return report };
+        // A chart sets the state `existing` on every upgrade. With a start-up snapshot, no empty cluster can come of it.
+        if sources.startup_snapshot != SourceStatus::Nothing {
+            signs.declared_existing = None;
+        }
         PeerReport {
             // A paused member must not invite its leader to remove or add it.
             is_empty: !self.pause.is_on(),

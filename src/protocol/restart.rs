@@ -35,16 +35,13 @@ fn start(reason: Reason) -> Plan {
 
 /// The plan for a member that was removed, or that must be. `None` while its entry stands.
 fn no_longer_a_member(seen: &Observation, data: &Data, identity: Identity) -> Option<Plan> {
-    let quorum = seen.quorum_of(identity.cluster_id);
-    let entry = confirmed_entry(seen, identity);
-    let is_refused = seen.member_lists().any(|list| list.cluster_id == identity.cluster_id && list.has_removed_asker);
-    if data.is_removed || is_refused || (quorum.is_some() && entry.is_none()) {
+    if data.is_removed || seen.shows_removal_of(identity) {
         return Some(give_up(seen, data, None).unwrap_or_else(|| removed(seen, identity)));
     }
 
     // The leader remembers entries that a wiped learner acknowledged, and etcd panics on the gap. A learner's removal
     // costs no quorum. It is tried once, so that a panic with another cause ends the init.
-    let learner = entry.filter(|entry| entry.is_learner)?;
+    let learner = confirmed_entry(seen, identity).filter(|entry| entry.is_learner)?;
     let has_panicked = seen.exit.is_some_and(|exit| exit.status == PANIC_STATUS);
     if !has_panicked || seen.volume.is_rejoining {
         return None;

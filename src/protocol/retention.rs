@@ -55,6 +55,20 @@ impl ClusterHints {
     }
 }
 
+impl Provenance<'_> {
+    /// Whether the cluster that saved this snapshot may delete `other`, which is of the same history.
+    ///
+    /// Hazard: a cluster that was founded from copies shares its original's store, and prunes the original's snapshots.
+    /// Rule: a snapshot of another generation is deleted only if it was saved at one of the same addresses.
+    /// Enough: two clusters that both run have no address in common, and a founding from copies starts a generation.
+    pub fn may_prune(&self, other: &Self) -> bool {
+        let is_own = self.history.generation == other.history.generation
+            || other.peer_urls.is_empty()
+            || share_address(self.peer_urls, other.peer_urls);
+        rule!(a_copy_never_prunes_its_originals_snapshots, is_own, without: true)
+    }
+}
+
 impl Retention {
     /// For each of this cluster's snapshots, freshest first, whether it stays. `verified` is the place of the freshest
     /// that is known to be good.

@@ -54,7 +54,13 @@ impl From<&Member> for ListedMember {
 impl Peer {
     /// Stands in the roster for a member that cannot be asked, so that the others wait for it.
     pub fn unreachable(name: &str, why: &str) -> Self {
-        Self { name: name.to_owned(), urls: Vec::new(), is_listed: false, answer: Answer::Silent(why.to_owned()) }
+        let answer = Answer::Silent(why.to_owned());
+        Self { name: name.to_owned(), urls: Vec::new(), is_listed: false, answer, names: Vec::new() }
+    }
+
+    /// A member that was asked apart from the roster.
+    pub fn asked_alone(member: &ListedMember, answer: Answer) -> Self {
+        Self { name: member.name.clone(), urls: member.url_strings(), is_listed: false, answer, names: Vec::new() }
     }
 }
 
@@ -93,13 +99,13 @@ impl Roster {
     /// Enough: members that are linked by any chain of lists then wait for one another. Those that are not cannot know
     /// of each other, which is the limit that the second invariant states.
     pub fn record(&mut self, member: ListedMember, answer: Answer, names: Vec<ListedMember>) {
-        self.unasked.extend(rule!(the_lists_of_peers_widen_the_roster, names, without: Vec::new()));
+        self.unasked.extend(rule!(the_lists_of_peers_widen_the_roster, names.clone(), without: Vec::new()));
         let urls = member.url_strings();
         let is_listed = share_address(&self.listed_urls, &urls);
         // One init under two addresses is one member.
         match self.peers.iter_mut().find(|peer| is_same_init(&peer.answer, &answer)) {
             Some(peer) => peer.urls.extend(urls),
-            None => self.peers.push(Peer { name: member.name, urls, is_listed, answer }),
+            None => self.peers.push(Peer { name: member.name, urls, is_listed, answer, names }),
         }
     }
 

@@ -38,6 +38,9 @@ pub async fn prepare(context: &Context, cluster: &NewCluster, source: Option<&Op
     if let Some(OpenSource { source, file, .. }) = source {
         let past = cluster.succeeds.as_ref().unwrap_or(&source.history);
         warn!("{}", describe_restore(source, past));
+        if let Some(loss) = loss_of_v2_keys(&context.settings) {
+            warn!("{loss}");
+        }
         let revisions_behind = past.revision.saturating_sub(source.history.revision);
         let restore = Restore { db: file, revisions_behind, founder: &founder, into: staged };
         restore.run(context.binary()?, &context.children).await?;
@@ -66,11 +69,18 @@ pub async fn prepare(context: &Context, cluster: &NewCluster, source: Option<&Op
     Ok(founder)
 }
 
+/// A restore starts from the db, and the v2 store is not in it.
+pub fn loss_of_v2_keys(settings: &Settings) -> Option<String> {
+    let options = &settings.options;
+    let has_v2_store = options.is_on("enable-v2") && options.get("enable-v2v3").is_none();
+    has_v2_store.then(|| format!("Keys of the v2 API ({}) are not restored, and are lost", options.origin("enable-v2")))
+}
+
 /// Which source won, and what it may lack.
 fn describe_restore(source: &Source, past: &History) -> String {
     let revision = source.history.revision;
     let missing = match source.log {
-        Some(_) => "It has every write in that member's log. Writes that reached only other members are missing",
+        Some(_) => "It has every v3 write in that member's log. Writes that reached only other members are missing",
         None => "Writes after that revision are missing",
     };
     let time = clock::rfc3339(source.written_at);

@@ -29,6 +29,7 @@ pub async fn take(context: &Context, decision: &Decision, observer: &mut Observe
     Ok(match &decision.plan.action {
         Action::Wait => Outcome::Waiting,
         Action::Exit => Outcome::Exit,
+        Action::StopEtcd => Outcome::Done,
         Action::Start => {
             keep_copy_before_upgrade(context).await;
             Launch::restart(context).into()

@@ -10,7 +10,7 @@ use tracing::warn;
 
 use super::observe::Observer;
 use super::{TaskRequest, act};
-use crate::context::{Context, RunningEtcd};
+use crate::context::{Context, RunningEtcd, WaitLog};
 use crate::protocol::{Action, ConfirmedMemberList, Contents, Observation, Plan, Reason, while_running};
 use crate::util::backoff::Backoff;
 use crate::util::log_throttle::LogThrottle;
@@ -78,18 +78,16 @@ impl FenceWatcher {
     async fn investigate(&self) -> Plan {
         sleep(NO_LEADER_GRACE).await;
         let backoff = Backoff::default();
+        let mut waits = WaitLog::default();
         let mut log = LogThrottle::default();
         loop {
             let may_warn = || backoff.elapsed() > WARNING_GRACE;
             match self.observe(false).await.map(|seen| while_running(&seen)) {
                 Ok(plan) if plan.action != Action::Wait => return plan,
-                Ok(Plan { reason, .. }) => {
-                    if reason != Reason::PeersLookHealthy && may_warn() && log.admit(&reason.to_string()) {
-                        warn!(code = reason.code(), "Waiting: {reason}");
-                    }
-                }
+                Ok(Plan { reason: Reason::PeersLookHealthy, .. }) => {}
+                Ok(Plan { mode, reason, .. }) if may_warn() => waits.log(mode, &reason, None),
                 Err(error) if may_warn() => log.warn(format!("Waiting: {error:#}")),
-                Err(_) => {}
+                Ok(_) | Err(_) => {}
             }
             tokio::join!(sleep(MIN_SURVEY_INTERVAL), backoff.wait());
         }

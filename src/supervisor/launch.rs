@@ -9,13 +9,14 @@ use tracing::{info, warn};
 
 use crate::config::{self, EtcdConfig, Options, Report, member_list};
 use crate::context::Context;
-use crate::etcd::{Binary, LogForwarder, PRIVATE_SOCKET};
+use crate::etcd::{Binary, LogForwarder, PRIVATE_SOCKET, capabilities};
 use crate::net::Listeners;
 use crate::peers;
 use crate::process::Child;
 use crate::protocol::Member;
 use crate::protocol::founding::{FOUNDER_MARK, FoundingPhase};
 use crate::util::durable;
+use crate::volume::auto_tls;
 use crate::volume::socket_dir::{self, SocketDir};
 
 pub struct Launch {
@@ -23,6 +24,7 @@ pub struct Launch {
     pub founding: FoundingPhase,
     /// The member list that a joiner starts from.
     pub joining: Option<Vec<Member>>,
+    pub creates_cluster: bool,
 }
 
 /// A running etcd, and what must live as long as it does.
@@ -41,8 +43,12 @@ struct ConfigFile {
 }
 
 impl Launch {
+    fn new(options: Options, founding: FoundingPhase) -> Self {
+        Self { options, founding, joining: None, creates_cluster: false }
+    }
+
     pub fn as_configured(context: &Context) -> Self {
-        Self { options: context.settings.options.clone(), founding: FoundingPhase::Over, joining: None }
+        Self::new(context.settings.options.clone(), FoundingPhase::Over)
     }
 
     pub fn restart(context: &Context) -> Self {
@@ -56,11 +62,11 @@ impl Launch {
             warn!("{} has already acted and is ignored; unset it", options.origin("force-new-cluster"));
             options.remove("force-new-cluster");
         }
-        Self { options, founding: journal.founding_phase(), joining: None }
+        Self::new(options, journal.founding_phase())
     }
 
     pub fn founder(options: Options, founding: FoundingPhase) -> Self {
-        Self { options, founding, joining: None }
+        Self { creates_cluster: true, ..Self::new(options, founding) }
     }
 
     /// etcd wants exactly the current members' peer URLs, under any distinct names.
@@ -75,12 +81,15 @@ impl Launch {
         options.set("initial-cluster", member_list::join(pairs));
         options.set("initial-cluster-state", "existing");
         options.remove("force-new-cluster");
-        Self { options, founding, joining: Some(members.to_vec()) }
+        Self { joining: Some(members.to_vec()), ..Self::new(options, founding) }
     }
 
     pub async fn spawn(&self, context: &Context) -> Result<Launched> {
         let mut options = self.options.clone();
         let mut command = Binary::command(&context.binary()?.path);
+        if Binary::sets_gomaxprocs() && context.etcd_version().await.is_ok_and(capabilities::follows_cpu_limit) {
+            command.env_remove("GOMAXPROCS");
+        }
         let mut socket_dir = None;
         if self.founding.is_founder() || context.connector.is_locked_out() {
             let public = options.text("listen-client-urls").unwrap_or_default();
@@ -96,6 +105,7 @@ impl Launch {
             let vacated = ["listen-client-urls", "listen-client-http-urls"];
             probes = peers::answer_liveness_probes(&context.settings, &vacated).ok();
         }
+        auto_tls::renew_expired(&context.settings);
         let log = LogForwarder::attach(&mut command, &mut options)?;
 
         info!("Generating etcd config file using env variables");

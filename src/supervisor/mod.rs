@@ -29,7 +29,7 @@ use crate::etcd::log_lines::FatalMessage;
 use crate::health::{self, Notifier};
 use crate::peers::Asker;
 use crate::process::{Child, Status, Stop};
-use crate::protocol::{Member, Plan, Reason};
+use crate::protocol::{Action, Exit, Member, Plan, Reason};
 use crate::tasks::{self, PreLaunchState, Restart, TaskContext};
 use crate::volume::Claim;
 
@@ -143,11 +143,14 @@ impl Supervisor {
         let mut launched = launch.spawn(context).await?;
         let socket_dir = launched.socket_dir.as_ref().map(|directory| directory.path().to_owned());
         let events = launched.log.events.clone();
-        let etcd = Rc::new(RunningEtcd::new(launched.etcd.pid(), events, context.connector.clone(), socket_dir));
+        let etcd = Rc::new(RunningEtcd::new(launched.etcd.pid(), events, context, socket_dir));
         context.status.note_launch(etcd.clone());
 
         let shared = Rc::new(TaskContext::new(context.clone(), etcd.clone(), launch.founding.clone(), before.clone()));
         let mut tasks = tasks::all(&shared);
+        if launch.creates_cluster {
+            tasks.push(tasks::record_token(&shared));
+        }
         tasks.push(fence::task(context.clone(), etcd));
         let mut runner = TaskRunner::start(context, tasks);
         let event = tokio::select! {
@@ -173,6 +176,10 @@ impl Supervisor {
             Event::Task(TaskRequest::Restart(_)) => return Ok(None),
             Event::Task(TaskRequest::Follow(plan)) => {
                 start::follow(&self.context, &plan).await;
+                if plan.action == Action::StopEtcd {
+                    let exit = Exit { status: 0, had_voted: self.had_voted, disk_was_full: false };
+                    self.last_exit = Some(ExitDiagnosis { exit, damage: None });
+                }
                 return Ok(None);
             }
             Event::EtcdEnded(status) => status,

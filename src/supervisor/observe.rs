@@ -7,13 +7,13 @@ use anyhow::Result;
 
 use super::diagnose::ExitDiagnosis;
 use crate::context::Context;
-use crate::etcd::EtcdClient;
+use crate::etcd::{EtcdClient, token};
 use crate::peers::{self, Announcement, Asker};
 use crate::protocol::reset::ResetRequest;
 use crate::protocol::roster::ListedMember;
 use crate::protocol::{
     Contents, Endorsement, FormerAddress, Journal, Leftovers, Observation, OwnAddress, OwnState, PeerReport, Plan,
-    Policy, Signs, VolumeState, decide, moved,
+    Policy, Signs, VolumeState, admission, decide, moved,
 };
 use crate::recovery::{SourceFinder, Thoroughness};
 use crate::util::crypto;
@@ -99,9 +99,11 @@ impl<'a> Observer<'a> {
             pause: self.context.pause(),
             uses_etcd_discovery: settings.etcd_discovery_option().is_some(),
             is_unlisted: settings.own_listing().is_none(),
+            token_hash: token::hash(settings),
+            standby_learners: settings.init.standby_learners.clone(),
         };
         Ok(Observation {
-            me: self.own_report(&contents, policy, &journal)?,
+            me: self.own_report(&contents, &policy, &journal)?,
             policy,
             volume: VolumeState {
                 contents,
@@ -118,7 +120,7 @@ impl<'a> Observer<'a> {
         })
     }
 
-    fn own_report(&self, contents: &Contents, policy: Policy, journal: &Journal) -> Result<PeerReport> {
+    fn own_report(&self, contents: &Contents, policy: &Policy, journal: &Journal) -> Result<PeerReport> {
         let mut leftovers = None;
         if contents.lacks_wal() {
             let sources = self.sources.known(self.context, contents, self.reset.as_ref())?;
@@ -155,7 +157,12 @@ impl<'a> Observer<'a> {
 
     /// This member's report, with every member that it can name.
     pub(super) fn announcement(&self, seen: &Observation) -> Announcement {
-        let mut members = self.context.settings.members.clone();
+        let settings = &self.context.settings;
+        let mut members = settings.members.clone();
+        // Its peers must dial the URLs that it advertises before they add it, however the list spells them.
+        if settings.own_listing().is_none_or(|listed| listed.urls != settings.peer_urls) {
+            members.push(ListedMember { name: settings.name.clone(), urls: settings.peer_urls.clone() });
+        }
         if moved::announces_stored_members(seen) {
             members.extend(others_in(&seen.volume.contents));
         }
@@ -174,19 +181,32 @@ impl<'a> Observer<'a> {
         if seen.running_peers().next().is_none() {
             if seen.all_are_empty() {
                 self.examine_sources(seen).await?;
+                if seen.me.peer_urls.len() > 1 {
+                    self.ask_own_address(seen).await;
+                }
             }
             return Ok(Decision { plan: decide(seen), voter: None });
         }
-        seen.own_address =
-            if self.is_dry_run { OwnAddress::Mine } else { self.context.peers.own_address(&self.nonce).await };
+        self.ask_own_address(seen).await;
         if let Some(decision) = Decision::without_peers(seen) {
             return Ok(decision);
         }
         let voter = self.seek_quorum(seen).await;
+        if let Ok(quorum) = &seen.quorum
+            && seen.me.is_empty
+            && let Some(namesake) = admission::namesake_among(&quorum.members, &seen.me)
+        {
+            seen.peers.push(self.context.peers.ask_alone(&ListedMember::from(namesake)).await);
+        }
         if let Some(diagnosis) = &mut self.last_exit {
             diagnosis.exit = diagnosis.exit.after_observing(seen);
         }
         Ok(Decision { plan: decide(seen), voter })
+    }
+
+    async fn ask_own_address(&self, seen: &mut Observation) {
+        seen.own_address =
+            if self.is_dry_run { OwnAddress::Mine } else { self.context.peers.own_address(&self.nonce).await };
     }
 
     async fn ask_former_address(&self, seen: &Observation) -> Option<FormerAddress> {
@@ -213,7 +233,7 @@ impl<'a> Observer<'a> {
         let thoroughness = if self.is_dry_run { Thoroughness::DryRun } else { Thoroughness::Full };
         self.sources.examine(self.context, seen, self.reset.as_ref(), thoroughness).await;
         let journal = self.context.volume.journal().unwrap_or_default();
-        seen.me = self.own_report(&seen.volume.contents, seen.policy, &journal)?;
+        seen.me = self.own_report(&seen.volume.contents, &seen.policy, &journal)?;
         Ok(())
     }
 

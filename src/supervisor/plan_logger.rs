@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use tracing::{info, warn};
+use tracing::info;
 
-use crate::protocol::{Action, MemberChange, Mode, Plan};
+use crate::context::WaitLog;
+use crate::protocol::{Action, MemberChange, Plan};
 use crate::util::log_throttle::LogThrottle;
 
 /// A founder is silent while its etcd takes the port, and then has to win an election. Warnings about either would only
@@ -13,7 +14,7 @@ const FOUNDING_GRACE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct PlanLogger {
-    logged_waits: LogThrottle,
+    logged_waits: WaitLog,
     /// Has those that were not logged too.
     all_waits: LogThrottle,
     failed_step: Option<Action>,
@@ -29,6 +30,7 @@ impl PlanLogger {
         let failed_step = self.failed_step.take();
         if failed_step.as_ref() != Some(&plan.action) {
             log_step(plan);
+            self.logged_waits = WaitLog::default();
         }
         if matches!(plan.action, Action::EndorseFounder(_)) {
             self.endorsed_at = Some(Instant::now());
@@ -44,11 +46,8 @@ impl PlanLogger {
             self.failed_step = Some(action.clone());
         }
         let is_in_grace = error.is_none() && self.endorsed_at.is_some_and(|at| at.elapsed() < FOUNDING_GRACE);
-        if !is_in_grace && self.logged_waits.admit(&line) {
-            match mode {
-                Mode::Wait => warn!(mode = mode.name(), code = reason.code(), "Waiting: {line}"),
-                _ => info!(mode = mode.name(), code = reason.code(), "Waiting: {line}"),
-            }
+        if !is_in_grace {
+            self.logged_waits.log(*mode, reason, error);
         }
         self.all_waits.admit(&line)
     }
@@ -69,7 +68,7 @@ pub fn log_step(Plan { mode, action, reason }: &Plan) {
         Action::ChangeMembers(MemberChange::AddLearner { .. }) => "Adding this member as a learner",
         Action::ChangeMembers(_) => "Changing this member's entry",
         Action::Join(_) => "The member will try to join the cluster",
-        Action::Wait | Action::Exit | Action::NoteMove(_) => return,
+        Action::Wait | Action::Exit | Action::StopEtcd | Action::NoteMove(_) => return,
     };
     info!(mode = mode.name(), code = reason.code(), "{step}: {reason}");
 }

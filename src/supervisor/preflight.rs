@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use tracing::{info, warn};
 
-use crate::config::{EtcdConfig, Report, Subject, checks};
+use crate::config::{EtcdConfig, Report, Settings, Subject, checks, first_start};
 use crate::context::Context;
 use crate::etcd::capabilities::{VersionFit, version_fit};
-use crate::net::tls;
+use crate::net::{dns, tls};
 use crate::process::privileges::Daemon;
 use crate::util::file_error;
 
@@ -20,7 +20,8 @@ pub async fn check(context: &Context, report: &mut Report) {
     match &has_wal {
         Ok(true) => {}
         Ok(false) => {
-            checks::first_start(settings, report);
+            first_start::check(settings, report);
+            check_lone_listing(settings, report).await;
             if let Err(error) = volume.journal() {
                 report.errors.push(format!("{error:#}"));
             }
@@ -29,7 +30,12 @@ pub async fn check(context: &Context, report: &mut Report) {
     }
     match context.config_version().await {
         // Rendering the options reports those that this version cannot take.
-        Ok(version) => drop(EtcdConfig::new(&settings.options, version, report)),
+        Ok(version) => {
+            drop(EtcdConfig::new(&settings.options, version, report));
+            if matches!(has_wal, Ok(false)) {
+                first_start::check_discovery(settings, version, report);
+            }
+        }
         Err(error) => return report.errors.push(format!("{error:#}")),
     }
     if matches!(has_wal, Ok(true))
@@ -37,6 +43,25 @@ pub async fn check(context: &Context, report: &mut Report) {
         && let Err(error) = check_version_step(context, report).await
     {
         report.warnings.push(format!("{error:#}"));
+    }
+}
+
+/// A list that names only this member, at another host than it advertises, may be a list of someone else. Where there are
+/// peers, they find that out by dialling.
+async fn check_lone_listing(settings: &Settings, report: &mut Report) {
+    let list = settings.options.origin("initial-cluster");
+    let Some(listed) = settings.own_listing().filter(|_| settings.is_alone() && !report.blames(&list)) else { return };
+    for url in listed.urls.iter().filter(|url| !settings.peer_urls.contains(url)) {
+        let listed_addresses = dns::lookup(&url.host).await.unwrap_or_default();
+        let mut own_addresses = Vec::new();
+        for own in &settings.peer_urls {
+            own_addresses.extend(dns::lookup(&own.host).await.unwrap_or_default());
+        }
+        if !listed_addresses.iter().any(|address| own_addresses.contains(address)) {
+            let advertised = settings.options.subject("initial-advertise-peer-urls");
+            let problem = format!("gives this member {url}, but {advertised}, which DNS does not show to be the same host; make them equal");
+            return report.error(settings.options.subject("initial-cluster"), problem);
+        }
     }
 }
 

@@ -40,6 +40,9 @@ pub async fn next_launch(
     loop {
         if claim.is_none() {
             *claim = context.volume.claim()?;
+            if claim.is_some() {
+                context.volume.set_aside_damaged_files();
+            }
         }
         let mut seen = observer.look_at_volume(claim.is_none() || context.volume.data_dir.is_open_in_etcd())?;
         let decision = match Decision::without_peers(&seen) {

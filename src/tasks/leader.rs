@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 use tracing::{info, warn};
 
 use super::learners::LearnerTracker;
+use super::list_check::warn_if_outgrown;
 use super::{Restart, TaskContext};
-use crate::config::Settings;
+use crate::context::WaitLog;
 use crate::etcd::{EtcdError, LogEvents, Reached, capabilities};
 use crate::peers::Asker;
 use crate::protocol::leader::{LeaderObservation, LeaderPlan, next_membership_change, should_observe};
 use crate::protocol::roster::ListedMember;
-use crate::protocol::{Identity, Member, MemberChange, Reason, member_with_id, voters};
+use crate::protocol::{Identity, Member, MemberChange, Mode, Reason, member_with_id};
 use crate::util::backoff::Backoff;
 use crate::util::log_throttle::LogThrottle;
 use crate::util::task::StopSignal;
@@ -36,6 +37,7 @@ struct Leader<'a> {
     backoff: Backoff,
     events: LogEvents,
     log: LogThrottle,
+    failed_changes: WaitLog,
 }
 
 enum Round {
@@ -69,6 +71,7 @@ pub async fn watch(shared: &TaskContext, stop: &StopSignal) -> Option<Restart> {
         backoff: Backoff::up_to(POLL_INTERVAL),
         events: shared.etcd.events.clone(),
         log: LogThrottle::default(),
+        failed_changes: WaitLog::default(),
     };
     loop {
         leader.refresh_members().await;
@@ -88,10 +91,15 @@ impl Leader<'_> {
         }
         warn_if_outgrown(&self.shared.context.settings, &self.members, &list.members);
         self.members = list.members;
+        self.failed_changes = WaitLog::default();
         self.backoff.reset();
         self.shared.last_progress.set(Instant::now());
         self.shared.members_changed.send_replace(());
         self.shared.context.status.members_changed.notify_one();
+    }
+
+    fn has_joiner(&self, members: &[Member]) -> bool {
+        self.shared.context.settings.init.standby_learners.joiners(members).next().is_some()
     }
 
     /// Says whether it made a change.
@@ -100,7 +108,8 @@ impl Leader<'_> {
         if is_survey_due {
             self.next_survey = Instant::now() + SURVEY_INTERVAL;
         }
-        if !should_observe(&self.members, self.identity.member_id, is_survey_due, self.shared.context.pause()) {
+        let has_work = is_survey_due || self.has_joiner(&self.members);
+        if !should_observe(&self.members, self.identity.member_id, has_work, self.shared.context.pause()) {
             return false;
         }
         match self.lead(is_survey_due).await {
@@ -114,7 +123,7 @@ impl Leader<'_> {
             Ok(_) => {}
             Err(FailedRound { error, .. }) if error.is_bad_password() => tokio::time::sleep(BAD_PASSWORD_DELAY).await,
             Err(FailedRound { error, .. }) if error.is_unanswered() => {}
-            Err(FailedRound { reason: Some(reason), error }) => self.log.warn(format!("Waiting: {reason}; {error}")),
+            Err(FailedRound { reason: Some(reason), error }) => self.failed_changes.log(Mode::Wait, &reason, Some(&error.into())),
             Err(FailedRound { reason: None, error }) => self.log.warn(format!("Waiting: {error}")),
         }
         false
@@ -131,24 +140,17 @@ impl Leader<'_> {
         }
         let list = client.confirmed_members().await?;
         let learners = self.learners.observe(self.shared, &list, status.applied_index).await;
-        let mut reports = Vec::new();
+        let mut peers = Vec::new();
         let mut round = Round::NoChange;
-        if is_survey_due && learners.is_empty() {
+        if is_survey_due && !self.has_joiner(&list.members) {
             let known = list.members.iter().map(ListedMember::from).collect();
-            let peers = context.peers.survey(known, &Asker::default()).await;
-            reports.extend(peers.iter().filter_map(|peer| peer.answer.report().cloned()));
+            peers = context.peers.survey(known, &Asker::default()).await;
             if peers.iter().all(|peer| peer.answer.member_list().is_some()) {
                 round = Round::NothingToWatch;
             }
         }
-        let seen = LeaderObservation {
-            cluster_id: list.cluster_id,
-            members: list.members,
-            retired: list.retired,
-            learners,
-            reports,
-            pause: context.pause(),
-        };
+        let standby_learners = context.settings.init.standby_learners.clone();
+        let seen = LeaderObservation { list, learners, peers, standby_learners, pause: context.pause() };
         if seen.is_being_replaced() {
             context.status.reset_seen.notify_one();
         }
@@ -170,7 +172,8 @@ impl Leader<'_> {
     async fn wait(&mut self) {
         let is_settled = self.shared.founding_is_over.initialized()
             && member_with_id(&self.members, self.identity.member_id).is_some()
-            && self.members.iter().all(|member| member.has_started() && !member.is_learner);
+            && self.members.iter().all(Member::has_started)
+            && !self.has_joiner(&self.members);
         let has_event = if is_settled && self.events.are_delivered() {
             self.events.wait(self.next_survey.saturating_duration_since(Instant::now())).await
         } else {
@@ -182,28 +185,5 @@ impl Leader<'_> {
         if has_event || !is_settled {
             self.next_survey = self.next_survey.min(Instant::now() + SURVEY_INTERVAL);
         }
-    }
-}
-
-/// Once wiped, a member asks only those that it can name.
-fn warn_if_outgrown(settings: &Settings, before: &[Member], now: &[Member]) {
-    if settings.init.cluster_domain.is_some() || settings.etcd_discovery_option().is_some() {
-        return;
-    }
-    let is_listed = |voter: &Member| {
-        voter.name == settings.name || settings.members.iter().any(|listed| voter.is_at(&listed.url_strings()))
-    };
-    let unlisted_names = |members| -> Vec<&str> {
-        let unlisted = voters(members).filter(|voter| voter.has_started() && !is_listed(voter));
-        unlisted.map(|voter| voter.name.as_str()).collect()
-    };
-    let names = unlisted_names(now);
-    if names.len() > unlisted_names(before).len() {
-        let risk =
-            if settings.others().next().is_none() { "found a second cluster" } else { "fail to find its cluster" };
-        warn!(
-            "ETCD_INITIAL_CLUSTER does not list {}. Add them: if this volume is lost, the member could {risk}",
-            names.join(", ")
-        );
     }
 }

@@ -48,7 +48,9 @@ impl LearnerTracker {
                 None => Progress::Joining,
             };
             tracked.goal = leaders_index;
-            learners.push(LearnerProgress { id: learner.id, progress });
+            let is_url_proven =
+                progress == Progress::CaughtUp && context.peers.is_entry_proven(learner, list.cluster_id).await;
+            learners.push(LearnerProgress { id: learner.id, progress, is_url_proven });
             let entries = leaders_index.saturating_sub(tracked.applied_index);
             lags.push(LearnerLag { name: ListedMember::from(learner).name, entries });
         }

@@ -2,6 +2,7 @@
 //!
 //! Tasks share nothing but a `TaskContext`, so one that panics holds up only what waits for its milestone.
 
+mod ahead;
 mod authentication;
 mod boot;
 mod corruption;
@@ -10,9 +11,11 @@ pub mod defrag;
 mod founding;
 mod leader;
 mod learners;
+mod list_check;
 mod own_entry;
 mod peer_url;
 mod snapshots;
+mod token;
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -121,9 +124,16 @@ pub fn all<T: From<Restart> + 'static>(shared: &Rc<TaskContext>) -> Vec<Task<T>>
         task(shared, "own-entry", own_entry::tend),
         task(shared, "authentication", authentication::ensure),
         task(shared, "datastore", async |shared, _| datastore::watch(shared).await),
+        task(shared, "history", async |shared, _| ahead::watch(shared).await),
+        task(shared, "list-check", async |shared, _| list_check::watch(shared).await),
         task(shared, "store-marker", async |shared, _| snapshots::mark_store(shared).await),
         task(shared, "snapshot-schedule", snapshots::keep_schedule),
     ]
+}
+
+/// One more, for the run of etcd that creates a cluster.
+pub fn record_token<T: From<Restart> + 'static>(shared: &Rc<TaskContext>) -> Task<T> {
+    task(shared, "token", token::record)
 }
 
 fn task<T: From<Restart> + 'static>(

@@ -14,6 +14,7 @@ use crate::protocol::{Identity, Journal, Paused, Reason, member_with_id};
 use crate::util::backoff::Backoff;
 use crate::util::log_throttle::LogThrottle;
 use crate::util::task::StopSignal;
+use crate::volume::SetAside;
 
 /// A leader's init promotes a learner well within this of its catching up. A leader that has not is under another
 /// entrypoint.
@@ -71,16 +72,24 @@ impl Learner<'_> {
         let leader_id = voter.client.status().await?.leader_id;
         let leader = member_with_id(&voter.list.members, leader_id).context("the cluster has no leader")?;
         let Reached { client, status } = context.connector.reach(leader).await?;
+        let entry = member_with_id(&voter.list.members, self.own_id).context("the cluster no longer lists it")?;
         let seen = LearnerObservation {
             own_id: self.own_id,
             leaders_index: status.applied_index,
             own_index: self.own_index_towards(status.applied_index).await?,
             has_waited_for_leader: self.caught_up_at.is_some(),
             is_retired: voter.list.retired.contains(&context.settings.name),
+            is_standby: context.settings.init.standby_learners.has(entry),
+            is_url_proven: context.peers.is_entry_proven(entry, voter.list.cluster_id).await,
             pause: context.pause(),
         };
         match self_promotion(seen) {
             Err(Paused) => {}
+            Ok(SelfPromotion::Standby) => {
+                self.caught_up_at = Some(Instant::now());
+                bail!("ETCD_INIT_STANDBY_LEARNERS names it");
+            }
+            Ok(SelfPromotion::UrlUnproven) => bail!("its peer URL {} does not lead to it", entry.peer_urls.join(",")),
             Ok(SelfPromotion::Retired) => bail!(Reason::Retired { name: context.settings.name.clone() }),
             Ok(SelfPromotion::CatchingUp) => bail!("it is catching up with {leader}"),
             Ok(SelfPromotion::LeftToLeader) => self.caught_up_at = Some(Instant::now()),
@@ -115,7 +124,9 @@ fn finish_rejoin(context: &Context, identity: Identity) -> Result<()> {
     context.volume.forget_removal();
     context.volume.update_journal(Journal::after_becoming_voter)?;
     let copies = context.volume.set_aside_copies()?;
-    let clusters: Vec<_> = copies.iter().map(|copy| copy.cluster_id).collect();
+    // A copy that has writes which its cluster lost is not of that cluster's history.
+    let cluster_of = |copy: &SetAside| copy.cluster_id.filter(|_| !copy.as_volume().has_lost_writes());
+    let clusters: Vec<_> = copies.iter().map(cluster_of).collect();
     for place in expired_set_aside(&clusters, identity.cluster_id, context.pause()) {
         copies[place].delete()?;
         info!("Deleted {}, as a newer copy is set aside", copies[place].path.display());

@@ -6,9 +6,9 @@ use anyhow::{Result, bail};
 use tracing::{info, warn};
 
 use super::TaskContext;
-use crate::context::{Context, PeerUrlCheck};
+use crate::context::{Context, PeerUrlCheck, WaitLog};
 use crate::protocol::own_entry::{UrlRefusal, peer_url_update, urls_to_prove};
-use crate::protocol::{Identity, Paused, Reason, member_with_id};
+use crate::protocol::{Identity, Mode, Paused, Reason, member_with_id};
 use crate::util::backoff::Backoff;
 use crate::util::log_throttle::LogThrottle;
 use crate::util::task::StopSignal;
@@ -17,14 +17,13 @@ const MAX_RETRY_INTERVAL: Duration = Duration::from_secs(10);
 
 pub async fn bring_up_to_date(shared: &TaskContext, stop: &StopSignal, identity: Identity) {
     let backoff = Backoff::up_to(MAX_RETRY_INTERVAL);
+    let mut waits = WaitLog::default();
     let mut log = LogThrottle::default();
     loop {
         match try_update(shared, stop, identity).await {
             Ok(None) => return shared.etcd.note_peer_url(PeerUrlCheck::Settled),
             Ok(Some(reason)) => {
-                if log.admit(&reason.to_string()) {
-                    warn!(code = reason.code(), "Waiting: {reason}");
-                }
+                waits.log(Mode::Wait, &reason, None);
                 shared.etcd.note_peer_url(PeerUrlCheck::Failed(reason));
             }
             Err(error) => log.warn(format!("Cannot bring this member's peer URL up to date: {error:#}")),

@@ -32,7 +32,7 @@ pub fn explain(path: &Path, error: &io::Error) -> Error {
     match error.kind() {
         ErrorKind::PermissionDenied => explain_denial(path, error),
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
-            anyhow!("cannot write {shown}: the volume is full. Grow it, or run `etcd-init set-aside clear`")
+            anyhow!("cannot write {shown}: the volume is full. Grow it, or free some space")
         }
         ErrorKind::ReadOnlyFilesystem => {
             anyhow!(

@@ -10,13 +10,17 @@ const MAX_BYTES: u64 = 1 << 20;
 pub fn read(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_BYTES { Err(io::Error::other("it is larger than 1 MiB")) } else { Ok(bytes) }
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, "it is larger than 1 MiB"));
+    }
+    Ok(bytes)
 }
 
-/// Drops the byte-order mark that Windows editors add.
+/// Follows the byte-order mark that Windows editors add.
 pub fn read_text(path: &Path) -> io::Result<String> {
-    let text = String::from_utf8(read(path)?).map_err(|_| io::Error::other("it is not UTF-8 text"))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    let bytes = read(path)?;
+    let (text, _encoding, has_errors) = encoding_rs::UTF_8.decode(&bytes);
+    if has_errors { Err(io::Error::other("it is not UTF-8 text")) } else { Ok(text.into_owned()) }
 }
 
 #[cfg(test)]

@@ -8,7 +8,8 @@ use anyhow::Result;
 use super::Volume;
 use crate::util::{durable, file_error, small_file};
 
-/// The note is plain text, and this sentence is its one keyword. It is a released format: it must never be reworded.
+/// The note is plain text, and these two sentences are its keywords. They are a stored format, and must never be reworded.
+const AHEAD: &str = "it holds what its cluster has lost";
 const DIVERGED: &str = "etcd raised a CORRUPT alarm, and its hash differs from most voters'";
 
 impl Volume {
@@ -33,6 +34,14 @@ impl Volume {
 
     pub fn has_diverged(&self) -> bool {
         self.read_damage_note().is_ok_and(|note| note.trim().starts_with(DIVERGED))
+    }
+
+    pub fn note_lost_writes(&self, loss: &str) -> Result<()> {
+        self.note_damage(&format!("{AHEAD}, namely {loss}"))
+    }
+
+    pub fn has_lost_writes(&self) -> bool {
+        self.read_damage_note().is_ok_and(|note| note.starts_with(AHEAD))
     }
 
     pub(super) fn noted_damage(&self) -> Option<String> {

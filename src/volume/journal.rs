@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 use super::Volume;
 use crate::protocol::{Journal, Move};
 
-const FILE: &str = "journal.json";
+pub(super) const FILE: &str = "journal.json";
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct StoredJournal {
+pub(super) struct StoredJournal {
     founding: Vec<String>,
     is_founder: bool,
     rejoining: bool,

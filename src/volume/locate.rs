@@ -1,7 +1,7 @@
 //! Finds data that is not at `ETCD_DATA_DIR`. Bitnami's scripts overwrite that variable, and etcd
 //! ignores it beside a config file, so a member that moves in may never have used it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -18,8 +18,12 @@ pub fn locate(settings: &mut Settings, report: &mut Report) {
         return;
     }
     let is_used = is_used.unwrap_or(false);
+    let mut candidates = settings.other_data_dirs.clone();
+    if !is_used {
+        candidates.extend(packagers_dirs(settings));
+    }
     let mut others = Vec::new();
-    for path in other_dirs(settings, &configured) {
+    for path in distinct_dirs(&candidates, &configured) {
         match is_in_use(&Volume::at(path.clone())) {
             Ok(true) => others.push(path),
             Err(error) if !is_used => report.errors.push(format!("{error:#}. It may hold this member's data")),
@@ -28,6 +32,7 @@ pub fn locate(settings: &mut Settings, report: &mut Report) {
     }
     let subject = settings.options.subject("data-dir");
     match others.as_slice() {
+        [] if !is_used && !settings.has_data_dir => use_empty_volume(settings, report),
         [] => {}
         [only] if !is_used => {
             let other = only.display();
@@ -43,10 +48,34 @@ pub fn locate(settings: &mut Settings, report: &mut Report) {
     }
 }
 
+/// Where etcd's own image has the data when no directory is set, since it runs in `/`.
+fn etcds_default_dirs(settings: &Settings) -> [PathBuf; 3] {
+    let own = format!("{}.etcd", settings.name);
+    [own.clone().into(), Path::new("/").join(own), "/default.etcd".into()]
+}
+
+/// Debian's and Red Hat's units keep the data one level below `/var/lib/etcd`.
+fn packagers_dirs(settings: &Settings) -> Vec<PathBuf> {
+    let parent = if settings.has_data_dir { &settings.data_dir } else { Path::new("/var/lib/etcd") };
+    let mut dirs = ["default", "default.etcd", &format!("{}.etcd", settings.name)].map(|name| parent.join(name)).to_vec();
+    if !settings.has_data_dir {
+        dirs.extend(etcds_default_dirs(settings));
+    }
+    dirs
+}
+
+/// Someone has made or mounted that directory for the data. Anywhere else it may be lost with the container.
+fn use_empty_volume(settings: &mut Settings, report: &mut Report) {
+    let Some(path) = etcds_default_dirs(settings).iter().find_map(|path| path.canonicalize().ok()) else { return };
+    let problem = format!("not set, so {} is used, as under etcd's own image. Set it to that", path.display());
+    report.warn(settings.options.origin("data-dir"), problem);
+    settings.use_data_dir(&path);
+}
+
 /// The other candidates that exist, each once, whatever links lead to it.
-fn other_dirs(settings: &Settings, configured: &Volume) -> Vec<PathBuf> {
+fn distinct_dirs(candidates: &[PathBuf], configured: &Volume) -> Vec<PathBuf> {
     let configured = configured.data_dir.path.canonicalize().ok();
-    let existing = settings.other_data_dirs.iter().filter_map(|path| path.canonicalize().ok());
+    let existing = candidates.iter().filter_map(|path| path.canonicalize().ok());
     let mut others: Vec<_> = existing.filter(|path| Some(path) != configured.as_ref()).collect();
     others.sort();
     others.dedup();

@@ -1,5 +1,6 @@
 //! A member's volume: etcd's data directory, and the init's own files inside it.
 
+pub mod auto_tls;
 mod damage_note;
 mod journal;
 mod known_binary;

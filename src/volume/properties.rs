@@ -29,7 +29,7 @@ proptest! {
     #![proptest_config(seeded())]
 
     #[test]
-    fn a_journal_reads_back_and_its_damage_is_named(journal in journal(), damage in damage()) {
+    fn a_journal_reads_back_and_only_a_newer_one_is_an_error(journal in journal(), damage in damage()) {
         let directory = tempfile::tempdir().unwrap();
         let volume = Volume::at(directory.path().to_owned());
         volume.write_journal(&journal).unwrap();
@@ -37,7 +37,7 @@ proptest! {
 
         let path = volume.state_file("journal.json");
         fs::write(&path, damage.to(&fs::read(&path).unwrap())).unwrap();
-        assert!(volume.journal().err().is_none_or(|error| error.to_string().starts_with(path.to_str().unwrap())));
+        assert!(volume.journal().err().is_none_or(|error| error.to_string().ends_with("run the newer etcd-init")));
     }
 
     #[test]

@@ -12,12 +12,12 @@ use super::Volume;
 use crate::protocol::reset::{ResetRequest, ResetSource};
 use crate::util::{durable, file_error};
 
-const REQUEST_FILE: &str = "reset.json";
+pub(super) const REQUEST_FILE: &str = "reset.json";
 const SOURCE_FILE: &str = "reset.db";
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct StoredRequest {
+pub(super) struct StoredRequest {
     without: Vec<String>,
     #[serde(with = "StoredSource")]
     source: ResetSource,

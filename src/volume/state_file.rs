@@ -5,11 +5,14 @@
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tracing::warn;
 
 use super::Volume;
+use super::journal::{self, StoredJournal};
+use super::reset::{self, StoredRequest};
 use crate::util::{durable, file_error};
 
 const VERSION: u32 = 1;
@@ -21,27 +24,63 @@ struct Versioned<T> {
     body: T,
 }
 
+enum Stored<T> {
+    Missing,
+    Damaged,
+    Sound(T),
+}
+
 impl Volume {
     pub(super) fn state_file(&self, name: &str) -> PathBuf {
         self.state_dir().join(name)
     }
 
+    /// A file that is damaged reads as none. These hold no data, and nothing safe depends on them alone.
     pub(super) fn read_state<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        Ok(match self.load_state(name)? {
+            Stored::Sound(body) => Some(body),
+            Stored::Missing | Stored::Damaged => None,
+        })
+    }
+
+    fn load_state<T: DeserializeOwned>(&self, name: &str) -> Result<Stored<T>> {
         let path = self.state_file(name);
         let bytes = match crate::util::small_file::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Stored::Missing),
+            Err(error) if matches!(error.kind(), ErrorKind::FileTooLarge | ErrorKind::IsADirectory) => {
+                return Ok(Stored::Damaged);
+            }
             read => read.map_err(|error| file_error::explain(&path, &error))?,
         };
-        let damaged = || format!("{} is damaged; delete it, as it holds no data", path.display());
-        let Versioned { version, body } =
-            serde_json::from_slice::<Versioned<serde_json::Value>>(&bytes).with_context(damaged)?;
+        let Ok(Versioned { version, body }) = serde_json::from_slice::<Versioned<serde_json::Value>>(&bytes) else {
+            return Ok(Stored::Damaged);
+        };
         if version > VERSION {
             bail!(
                 "{} has format {version}, and this etcd-init reads {VERSION}; run the newer etcd-init",
                 path.display()
             );
         }
-        serde_json::from_value(body).map(Some).with_context(damaged)
+        Ok(serde_json::from_value(body).map_or(Stored::Damaged, Stored::Sound))
+    }
+
+    /// For the init that holds the volume, before it writes any of them.
+    pub fn set_aside_damaged_files(&self) {
+        self.set_aside_if_damaged::<StoredJournal>(journal::FILE);
+        self.set_aside_if_damaged::<StoredRequest>(reset::REQUEST_FILE);
+    }
+
+    fn set_aside_if_damaged<T: DeserializeOwned>(&self, name: &str) {
+        if !matches!(self.load_state::<T>(name), Ok(Stored::Damaged)) {
+            return;
+        }
+        let path = self.state_file(name);
+        let mut places = (1..u32::MAX).map(|number| durable::with_suffix(&path, &format!(".damaged-{number}")));
+        let Some(kept) = places.find(|place| !place.exists()) else { return };
+        match durable::rename(&path, &kept) {
+            Ok(()) => warn!("{} is damaged. It holds no data, and is kept as {}", path.display(), kept.display()),
+            Err(error) => warn!("{} is damaged, and cannot be set aside: {error}", path.display()),
+        }
     }
 
     pub(super) fn write_state(&self, name: &str, body: impl Serialize) -> Result<()> {

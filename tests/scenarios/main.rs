@@ -100,8 +100,9 @@ fn observe(facts: &str) -> Observation {
         quorum: Err("no answer in time".into()),
     };
     for line in facts.lines().filter(|line| !line.starts_with('#')) {
-        let mut peer =
-            |name: &str, answer| seen.peers.push(Peer { name: name.into(), urls: urls(name), is_listed: true, answer });
+        let mut peer = |name: &str, answer| {
+            seen.peers.push(Peer { name: name.into(), urls: urls(name), is_listed: true, answer, names: Vec::new() });
+        };
         match line.split_whitespace().collect::<Vec<_>>().as_slice() {
             ["me", name, words @ ..] => seen.me = report(name, words),
             ["peer", name, "silent"] => peer(name, Answer::Silent("connection refused".into())),
@@ -116,7 +117,7 @@ fn observe(facts: &str) -> Observation {
                 seen.quorum = {
                     let (cluster_id, ancestors) =
                         if words.contains(&"descendant") { (2, vec![1]) } else { (1, Vec::new()) };
-                    Ok(ConfirmedMemberList { cluster_id, members: members(list), retired, ancestors })
+                    Ok(ConfirmedMemberList { cluster_id, members: members(list), retired, ancestors, token_hash: None })
                 };
             }
             ["volume", "data", list, words @ ..] => {

@@ -25,6 +25,9 @@ const READ_TIMEOUT: Duration = Duration::from_secs(60);
 /// Pauses start at 0.1 s and grow at random, so these span a few seconds.
 const MAX_RETRIES: usize = 6;
 
+/// Where a container or a machine is given its credentials, which no proxy can reach for it.
+const CREDENTIAL_ADDRESSES: &str = "169.254.0.0/16,fd00:ec2::/32,127.0.0.1,localhost";
+
 pub struct Prefix {
     bucket: Arc<AmazonS3>,
     prefix: Path,
@@ -69,6 +72,9 @@ fn client_options(settings: &S3) -> Result<ClientOptions> {
             format!("AWS_CA_BUNDLE={path:?}: holds no certificate; give a PEM file of at most 1 MiB")
         })?;
         client = bundle.into_iter().fold(client, ClientOptions::with_root_certificate);
+    }
+    if let Some(proxy) = &settings.proxy {
+        client = client.with_proxy_url(proxy.expose()).with_proxy_excludes(CREDENTIAL_ADDRESSES);
     }
     // An image with no system certificates must still reach a plain server.
     let needs_no_tls = is_plain && !matches!(settings.credentials, Credentials::WebIdentity { .. });

@@ -12,6 +12,7 @@ use crate::backup::Opened;
 use crate::context::Context;
 use crate::protocol::reset::{ResetObservation, ResetRefusal, ResetRequest, ResetScope, ResetSource};
 use crate::protocol::{Answer, Contents, Observation, SilentPeer, SourceStatus};
+use crate::recovery::create::loss_of_v2_keys;
 use crate::supervisor::Observer;
 use crate::util::blocking::off_thread;
 use crate::util::clock;
@@ -54,6 +55,7 @@ pub async fn reset(context: &Context, from: Origin, without: Vec<String>, is_con
     let ChosenSource { source, file, mut lines } = choose_source(context, from, &mut observer, &mut seen).await?;
     request.source = source;
     lines.extend(consequences(&seen, &request, serving));
+    lines.extend(loss_of_v2_keys(&context.settings).map(|loss| loss + "."));
     print(&lines.join("\n"))?;
     confirm(is_confirmed).await?;
 
@@ -180,7 +182,10 @@ fn consequences(seen: &Observation, request: &ResetRequest, serving: Option<u64>
         ));
     }
     lines.extend(seen.silent_peers().into_iter().map(|SilentPeer { name, why }| {
-        format!("It first waits for {name} ({why}). To give up on it, add --without {name}.")
+        format!(
+            "It first waits for {name} ({why}). If that member and its volume are gone for good, add --without {name}. \
+             If it only cannot be reached, that can lose writes or make a second cluster."
+        )
     }));
     lines
 }

@@ -1,22 +1,46 @@
 //! When the certificates that etcd was given expire.
 
-use crate::config::{Settings, Side};
+use std::path::PathBuf;
 
-/// The earliest end among the certificates in one option's file.
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+
+use crate::config::{Settings, Side};
+use crate::util::small_file;
+
+/// The earliest end among the certificates that one option gives etcd.
 pub struct Expiry {
     pub option: String,
     pub unix_seconds: i64,
 }
 
 pub fn expiries(settings: &Settings) -> Vec<Expiry> {
-    let names = ["cert-file", "client-cert-file", "trusted-ca-file"];
-    let options = [Side::Client, Side::Peer].into_iter().flat_map(|side| names.map(|name| side.option(name)));
-    let earliest = |option: String| {
-        let certificates = super::certificates(settings, &option).ok()?;
-        let unix_seconds = certificates.iter().filter_map(|der| not_after(der)).min()?;
-        Some(Expiry { option, unix_seconds })
-    };
-    options.filter_map(earliest).collect()
+    let mut expiries = Vec::new();
+    for side in [Side::Client, Side::Peer] {
+        for option in ["cert-file", "client-cert-file", "trusted-ca-file"].map(|name| side.option(name)) {
+            expiries.extend(of_option(settings, &option).map(|unix_seconds| Expiry { option, unix_seconds }));
+        }
+        let option = side.option("auto-tls");
+        expiries.extend(auto_expiry(settings, side).map(|unix_seconds| Expiry { option, unix_seconds }));
+    }
+    expiries
+}
+
+pub(super) fn of_option(settings: &Settings, option: &str) -> Option<i64> {
+    settings.options.get(option)?;
+    super::certificates(settings, option).ok()?.iter().filter_map(|der| not_after(der)).min()
+}
+
+/// Where etcd keeps the certificate that it makes for that side, if it makes one.
+pub fn auto_certificate_dir(settings: &Settings, side: Side) -> Option<PathBuf> {
+    let options = &settings.options;
+    let is_automatic = options.is_on(&side.option("auto-tls")) && options.get(&side.option("cert-file")).is_none();
+    is_automatic.then(|| settings.data_dir.join(if side == Side::Peer { "fixtures/peer" } else { "fixtures/client" }))
+}
+
+pub fn auto_expiry(settings: &Settings, side: Side) -> Option<i64> {
+    let pem = small_file::read(auto_certificate_dir(settings, side)?.join("cert.pem")).ok()?;
+    not_after(&CertificateDer::from_pem_slice(&pem).ok()?)
 }
 
 fn not_after(der: &[u8]) -> Option<i64> {

@@ -1,18 +1,31 @@
-//! Certificate checks that accept what Go, and so etcd, accepts.
+//! Hands the checks of a certificate to rustls.
 
-use std::sync::Arc;
-
-use anyhow::{Context, Result};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
-use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
-use rustls::{DigitallySignedStruct, DistinguishedName, Error, RootCertStore, SignatureScheme};
+use rustls::{DigitallySignedStruct, DistinguishedName, Error, PeerMisbehaved, SignatureScheme};
 
-fn algorithms() -> WebPkiSupportedAlgorithms {
-    super::provider().signature_verification_algorithms
+use super::callers::CallerCheck;
+use super::chain::{self, Authorities, Usage, refusal};
+use super::names;
+use super::signature::{Algorithm, SCHEMES};
+
+#[derive(Debug)]
+pub enum ServerCheck {
+    SignedBy(Authorities),
+    Exactly(CertificateDer<'static>),
+    /// Auto-TLS, or no CA file: the connection is encrypted, and proves nothing.
+    Nothing,
+}
+
+fn algorithm_of(signed: &DigitallySignedStruct) -> Result<Algorithm, Error> {
+    let offered = SCHEMES.into_iter().find(|(scheme, _)| *scheme == signed.scheme);
+    offered.map(|(_, algorithm)| algorithm).ok_or(PeerMisbehaved::SignedHandshakeWithUnadvertisedSigScheme.into())
+}
+
+fn verify_handshake(message: &[u8], der: &[u8], signed: &DigitallySignedStruct) -> Result<(), Error> {
+    let is_valid = algorithm_of(signed)?.verifies(chain::parse(der)?.public_key(), message, signed.signature());
+    if is_valid { Ok(()) } else { Err(refusal("did not sign the handshake")) }
 }
 
 /// The handshake's signature, checked wherever `$is_trusting` says that the certificate matters.
@@ -25,10 +38,9 @@ macro_rules! signature_checks {
             signed: &DigitallySignedStruct,
         ) -> Result<HandshakeSignatureValid, Error> {
             if $is_trusting(self) {
-                verify_tls12_signature(message, certificate, signed, &algorithms())
-            } else {
-                Ok(HandshakeSignatureValid::assertion())
+                verify_handshake(message, certificate, signed)?;
             }
+            Ok(HandshakeSignatureValid::assertion())
         }
 
         fn verify_tls13_signature(
@@ -37,103 +49,65 @@ macro_rules! signature_checks {
             certificate: &CertificateDer<'_>,
             signed: &DigitallySignedStruct,
         ) -> Result<HandshakeSignatureValid, Error> {
-            if $is_trusting(self) {
-                verify_tls13_signature(message, certificate, signed, &algorithms())
-            } else {
-                Ok(HandshakeSignatureValid::assertion())
+            // TLS 1.3 differs only in forbidding this padding.
+            if matches!(algorithm_of(signed)?, Algorithm::RsaPkcs1(_)) {
+                return Err(PeerMisbehaved::SignedHandshakeWithUnadvertisedSigScheme.into());
             }
+            self.verify_tls12_signature(message, certificate, signed)
         }
 
         fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-            // Auto-TLS makes P-521 keys, which ring cannot check.
-            let unchecked = (!$is_trusting(self)).then_some(SignatureScheme::ECDSA_NISTP521_SHA512);
-            algorithms().supported_schemes().into_iter().chain(unchecked).collect()
+            SCHEMES.map(|(scheme, _)| scheme).to_vec()
         }
     };
 }
 
-/// A CA file. Go also trusts a certificate that is itself in the file, which webpki refuses when
-/// it is marked as a CA, as `openssl req -x509` marks it.
-#[derive(Debug)]
-pub struct Authorities {
-    listed: Vec<CertificateDer<'static>>,
-    roots: Arc<RootCertStore>,
-    clients: Arc<dyn ClientCertVerifier>,
-}
-
-impl Authorities {
-    pub fn new(listed: Vec<CertificateDer<'static>>) -> Result<Self> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(listed.iter().cloned());
-        let roots = Arc::new(roots);
-        let clients = WebPkiClientVerifier::builder_with_provider(roots.clone(), super::provider()).build().ok();
-        Ok(Self { listed, roots, clients: clients.context("no CA is trusted; set a trusted CA file")? })
-    }
-
-    fn lists(&self, certificate: &CertificateDer<'_>) -> bool {
-        self.listed.iter().any(|listed| listed == certificate)
-    }
-}
-
-impl ClientCertVerifier for Authorities {
+impl ClientCertVerifier for CallerCheck {
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        self.clients.root_hint_subjects()
+        &[]
     }
 
     fn verify_client_cert(
         &self,
         leaf: &CertificateDer<'_>,
-        chain: &[CertificateDer<'_>],
-        now: UnixTime,
+        intermediates: &[CertificateDer<'_>],
+        _now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        if self.lists(leaf) {
-            Ok(ClientCertVerified::assertion())
-        } else {
-            self.clients.verify_client_cert(leaf, chain, now)
-        }
+        self.verify(leaf, intermediates).map(|()| ClientCertVerified::assertion())
     }
 
     signature_checks!(|_| true);
-}
-
-#[derive(Debug)]
-pub enum ServerCheck {
-    SignedBy(Authorities),
-    Exactly(CertificateDer<'static>),
-    /// Auto-TLS, or no CA file: the connection is encrypted, and proves nothing.
-    Nothing,
 }
 
 impl ServerCertVerifier for ServerCheck {
     fn verify_server_cert(
         &self,
         leaf: &CertificateDer<'_>,
-        chain: &[CertificateDer<'_>],
+        intermediates: &[CertificateDer<'_>],
         name: &ServerName<'_>,
         _ocsp: &[u8],
-        now: UnixTime,
+        _now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         match self {
             Self::SignedBy(authorities) => {
-                let parsed = ParsedCertificate::try_from(leaf)?;
-                if !authorities.lists(leaf) {
-                    verify_server_cert_signed_by_trust_anchor(
-                        &parsed,
-                        &authorities.roots,
-                        chain,
-                        now,
-                        algorithms().all,
-                    )?;
-                }
-                verify_server_name(&parsed, name)?;
+                authorities.verify(leaf, intermediates, Usage::Server)?;
+                verify_name(leaf, &name.to_str())?;
             }
-            Self::Exactly(expected) if expected != leaf => {
-                return Err(Error::General("it does not show this member's certificate".into()));
-            }
+            Self::Exactly(expected) if expected != leaf => return Err(refusal("is not this member's")),
             Self::Exactly(_) | Self::Nothing => {}
         }
         Ok(ServerCertVerified::assertion())
     }
 
     signature_checks!(|check: &Self| !matches!(check, Self::Nothing));
+}
+
+fn verify_name(der: &[u8], host: &str) -> Result<(), Error> {
+    let leaf = chain::parse(der)?;
+    if names::is_valid_for(&leaf, host) {
+        return Ok(());
+    }
+    let mut valid: Vec<_> = names::addresses(&leaf).iter().map(ToString::to_string).collect();
+    valid.extend(names::dns_names(&leaf).into_iter().map(str::to_owned));
+    Err(refusal(format!("is not valid for name {host:?}, only for {valid:?}")))
 }

@@ -1,7 +1,10 @@
 //! Why a step is taken, or what is awaited. Code matches on the variant, tools on its code, and people read `text`.
 
+mod advice;
 mod text;
 
+pub use self::advice::Advice;
+pub use self::text::Brief;
 use super::{Identity, Member, SilentPeer};
 
 /// Defines the enum with each variant's code beside it, so that a rename cannot change a code.
@@ -33,7 +36,7 @@ reasons! {
 
     // The volume or the settings decide alone.
     "data-locked" => DataLocked,
-    "disk-full" => DiskFull,
+    "disk-full" => DiskFull { is_set_aside_spare: bool },
     "disk-has-space" => DiskHasSpace,
     "db-without-wal" => DbWithoutWal,
     "paused" => PausedWithoutData,
@@ -44,7 +47,7 @@ reasons! {
 
     // This member's peer URL is not the one in its data. `entry` has the former one.
     "checking-former-address" => CheckingFormerAddress { entry: Member },
-    "copy-of-member" => CopyOfMember { entry: Member },
+    "copy-of-member" => CopyOfMember { entry: Member, are_all_here: bool },
     "moved-awaiting-peers" => MovedAwaitingPeers { entry: Member, peers: Vec<SilentPeer> },
     "moved-cluster-awaits-reset" => MovedClusterAwaitsReset,
     "cluster-moved" => ClusterMoved,
@@ -62,7 +65,7 @@ reasons! {
     /// `best` is the label of the freshest copy that can be read.
     "set-aside-unreadable" => SetAsideUnreadable { name: String, why: String, best: Option<String> },
     "store-unreadable" => StoreUnreadable { name: String, why: String, best: String },
-    "earlier-cluster" => EarlierCluster { name: String, sign: String, has_copy: bool },
+    "earlier-cluster" => EarlierCluster { name: String, sign: String, has_copy: bool, may_hide_copy: bool },
     "startup-snapshot-unusable" => StartupSnapshotUnusable { name: String, why: String },
     "founder-chosen" => FounderChosen { election: Election },
     "awaiting-founder" => AwaitingFounder { election: Election },
@@ -72,15 +75,17 @@ reasons! {
     "peers-in-different-clusters" => PeersInDifferentClusters { peers: Vec<PeerCluster> },
     "reset-awaits-members" => ResetAwaitsMembers { name: String, running: Vec<String> },
     "own-address-taken" => OwnAddressTaken { peer_urls: Vec<String> },
-    "own-address-silent" => OwnAddressSilent { entry: Member, peer_urls: Vec<String> },
+    "own-address-silent" => OwnAddressSilent { entry: Member, peer_urls: Vec<String>, removal: Option<Removal> },
+    "own-address-unproven" => OwnAddressUnproven { peer_urls: Vec<String> },
     "retired" => Retired { name: String },
     "entry-never-started" => EntryNeverStarted { cluster_id: u64, entry: Member },
     "added-as-learner" => AddedAsLearner { cluster_id: u64, entry: Member },
     "entry-without-data" => EntryWithoutData { cluster_id: u64, entry: Member },
     "not-a-member" => NotAMember { cluster_id: u64, absent_voters: Vec<Member> },
     "cluster-does-not-fit-list" => ClusterDoesNotFitList { cluster_id: u64, voters: Vec<Member> },
-    "name-taken" => NameTaken { entry: Member },
-    "queued-behind-learner" => QueuedBehindLearner { learner: Member },
+    "token-differs" => TokenDiffers { cluster_id: u64 },
+    "name-taken" => NameTaken { entry: Member, removal: Option<Removal> },
+    "queued-behind-learner" => QueuedBehindLearner { learner: Member, removal: Option<Removal> },
     "peer-lists-old-id" => PeerListsOldId { name: String },
     "not-admitted" => NotAdmitted { peer: PeerCluster, why: String, absent_voters: Vec<Member>, wants_recovery: bool },
 
@@ -105,6 +110,12 @@ reasons! {
     "reset-without-quorum" => ResetWithoutQuorum { name: String },
     "replaced-by-reset" => ReplacedByReset { name: String },
 
+    // etcd runs, and something is amiss.
+    "not-ready" => NotReady { cause: String },
+    "list-spans-clusters" => ListSpansClusters { cluster_id: u64, peers: Vec<PeerCluster> },
+    "list-names-non-members" => ListNamesNonMembers { names: Vec<String> },
+    "list-lacks-members" => ListLacksMembers { names: Vec<String>, names_nobody: bool },
+
     // The leader's init changes the member list.
     "member-data-gone" => MemberDataGone { entry: Member },
     "learner-retired" => LearnerRetired { learner: Member },
@@ -112,7 +123,9 @@ reasons! {
     "learner-silent" => LearnerSilent { learner: Member },
     "member-waits-to-join" => MemberWaitsToJoin { name: String },
 
-    // etcd is restarted.
+    // etcd is stopped or restarted.
+    "no-longer-listed" => NoLongerListed { identity: Identity },
+    "ahead-of-cluster" => AheadOfCluster,
     "founding-complete" => FoundingComplete,
     "founding-timed-out" => FoundingTimedOut,
     "stalled-by-snapshot" => StalledBySnapshot,
@@ -132,6 +145,13 @@ pub struct Election {
 pub struct SourceSummary {
     pub label: String,
     pub revision: u64,
+}
+
+/// A member that a person may remove, and the name of a voter to do it on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Removal {
+    pub id: u64,
+    pub on: String,
 }
 
 /// A peer, and the cluster that its etcd belongs to.
@@ -154,6 +174,6 @@ pub enum PeerProblem {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum WayOut {
     Resume,
-    StartOrGiveUpOn { names: Vec<String> },
+    StartSilentPeers,
     Recover,
 }

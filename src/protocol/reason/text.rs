@@ -2,24 +2,35 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Election, Identity, Member, PeerCluster, PeerProblem, Reason, SourceSummary, WayOut};
+use super::{Election, Identity, Member, PeerCluster, PeerProblem, Reason, SourceSummary};
 
-const PAUSED: &str = "automatic changes are paused. To go on, unset ETCD_INIT_PAUSE or run `etcd-init resume`";
-const RECOVER: &str = "To recover from the freshest copy, set ETCD_DISASTER_RECOVERY=yes or run `etcd-init reset`";
-const FREE_SPACE: &str = "Grow the volume, or run `etcd-init set-aside clear`";
+const PAUSED: &str = "automatic changes are paused";
+
+/// A reason without its way out.
+pub struct Brief<'a>(pub &'a Reason);
 
 impl Display for Reason {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.describe(f)?;
+        self.way_out().map_or(Ok(()), |way_out| write!(f, ". {way_out}"))
+    }
+}
+
+impl Display for Brief<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.0.describe(f)
+    }
+}
+
+impl Reason {
+    fn describe(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Starting => f.write_str("it is starting"),
             Self::EtcdStopping => f.write_str("etcd is stopping"),
             Self::EtcdEnded => f.write_str("etcd has ended"),
 
-            Self::DataLocked => f.write_str(
-                "another process holds the lock on this member's data. Stop that process, or give each member its own \
-                 volume",
-            ),
-            Self::DiskFull => write!(f, "etcd ran out of disk. {FREE_SPACE}"),
+            Self::DataLocked => f.write_str("another process holds the lock on this member's data"),
+            Self::DiskFull { .. } => f.write_str("etcd ran out of disk"),
             Self::DiskHasSpace => f.write_str("the volume has room again"),
             Self::DbWithoutWal => {
                 f.write_str("the volume has a db with no WAL, which must not become part of a cluster")
@@ -33,8 +44,7 @@ impl Display for Reason {
             Self::EtcdFailed => f.write_str("etcd ended for a cause that the init cannot mend"),
             Self::VolumeSwapped { owner, expected, peer_urls } => write!(
                 f,
-                "this volume belongs to {owner} at {}, but this member's peer URL {} belongs to {expected}. \
-                 Swap the volumes back, or set ETCD_INIT_PAUSE=yes to start as it is",
+                "this volume belongs to {owner} at {}, but this member's peer URL {} belongs to {expected}",
                 owner.peer_urls.join(","),
                 peer_urls.join(",")
             ),
@@ -42,81 +52,48 @@ impl Display for Reason {
             Self::CheckingFormerAddress { entry } => {
                 write!(f, "this volume was last {}, so that address is asked first", located(entry))
             }
-            Self::CopyOfMember { entry } => write!(
+            Self::CopyOfMember { entry, .. } => write!(
                 f,
                 "this volume is a copy of {}, whose cluster was seen to run without it. etcd is not started, so that \
-                 the original stays untouched. The manual's \"Moves and copies\" has the ways on",
+                 the original stays untouched",
                 located(entry)
             ),
             Self::MovedAwaitingPeers { entry, peers } => write!(
                 f,
-                "this volume was last {}, and its cluster is not heard from the new address{}. Start the other \
-                 members, or put the former peer URL back",
+                "this volume was last {}, and its cluster is not heard from the new address{}",
                 located(entry),
                 join(peers.iter().map(|peer| format!("; no answer from {} ({})", peer.name, peer.why)), "")
             ),
-            Self::MovedClusterAwaitsReset => f.write_str(
-                "every member has its data, and a new peer URL. Put the former URLs back or, to go on at the new ones \
-                 with every write, run `etcd-init reset`",
-            ),
-            Self::ClusterMoved => f.write_str("every member has its data, and a new peer URL"),
+            Self::MovedClusterAwaitsReset | Self::ClusterMoved => {
+                f.write_str("every member has its data, and a new peer URL")
+            }
             Self::PeerUrlUnproven { entry, problem } => write!(
                 f,
-                "this member's new peer URL does not lead to it ({problem}), so the member list keeps {}. Correct \
-                 ETCD_INITIAL_ADVERTISE_PEER_URLS, or wait for DNS",
+                "this member's new peer URL does not lead to it ({problem}), so the member list keeps {}",
                 entry.peer_urls.join(",")
             ),
 
             Self::PeersSilent { peers } => write!(
                 f,
-                "no answer from {}, which may hold data. Members must start in parallel (podManagementPolicy: \
-                 Parallel; no depends_on chain), with DNS for unready pods (publishNotReadyAddresses). \
-                 To give up on what is there, run `etcd-init reset --without {}`",
-                join(peers.iter().map(|peer| format!("{} ({})", peer.name, peer.why)), ", "),
-                join(peers.iter().map(|peer| &peer.name), " ")
+                "no answer from {}, which may hold data",
+                join(peers.iter().map(|peer| format!("{} ({})", peer.name, peer.why)), ", ")
             ),
-            Self::PeerHoldsData { name } => {
-                write!(f, "{name} holds data or is paused, and runs no etcd. Its log says why, and what to run")
-            }
-            Self::DuplicateName { name } => write!(f, "two members are named {name}. Give each its own ETCD_NAME"),
-            Self::NotListed => f.write_str(
-                "no cluster runs, and only listed members found one. Add this member to ETCD_INITIAL_CLUSTER",
-            ),
+            Self::PeerHoldsData { name } => write!(f, "{name} holds data or is paused, and runs no etcd"),
+            Self::DuplicateName { name } => write!(f, "two members are named {name}"),
+            Self::NotListed => f.write_str("no cluster runs, and only listed members found one"),
             Self::CheckingSources { name } => write!(f, "{name} is checking what it could found from"),
             Self::CheckingResetSource { name } => write!(f, "{name} is checking the source of its reset"),
-            Self::ResetsConflict { first, second } => write!(
-                f,
-                "the resets on {first} and {second} name different sources. Run `etcd-init reset --cancel` on one"
-            ),
-            Self::ResetSourceUnusable { name, why } => {
-                write!(f, "on {name}, {why}. Run `etcd-init reset` there again, with another source")
+            Self::ResetsConflict { first, second } => {
+                write!(f, "the resets on {first} and {second} name different sources")
             }
-            Self::SetAsideUnreadable { name, why, best } => {
-                write!(f, "on {name}, {why}")?;
-                if let Some(best) = best {
-                    write!(f, ", and may hide a fresher copy than {best}")?;
-                }
-                f.write_str(". To go on without it, run `etcd-init reset` with another source")
+            Self::ResetSourceUnusable { name, why }
+            | Self::StartupSnapshotUnusable { name, why }
+            | Self::SetAsideUnreadable { name, why, best: None } => write!(f, "on {name}, {why}"),
+            Self::SetAsideUnreadable { name, why, best: Some(best) } | Self::StoreUnreadable { name, why, best } => {
+                write!(f, "on {name}, {why}, and may hide a fresher copy than {best}")
             }
-            Self::StoreUnreadable { name, why, best } => write!(
-                f,
-                "on {name}, {why}, and may hide a fresher copy than {best}. To go on without it, run `etcd-init reset`"
-            ),
-            Self::EarlierCluster { name, sign, has_copy } => {
-                let way_back = if *has_copy {
-                    "To recover from the freshest copy, run `etcd-init reset`"
-                } else {
-                    "To restore, provide a snapshot and set ETCD_DISASTER_RECOVERY=yes, or run \
-                     `etcd-init reset --from SNAPSHOT`"
-                };
-                write!(
-                    f,
-                    "no member has data in use, but a cluster may have existed before: on {name}, {sign}. {way_back}. \
-                     To start afresh, run `etcd-init reset --empty`"
-                )
-            }
-            Self::StartupSnapshotUnusable { name, why } => {
-                write!(f, "on {name}, {why}. Provide the file, or unset ETCD_START_FROM_SNAPSHOT")
+            Self::EarlierCluster { name, sign, .. } => {
+                write!(f, "no member has data in use, but a cluster may have existed before: on {name}, {sign}")
             }
             Self::FounderChosen { election } => election.fmt(f),
             Self::AwaitingFounder { election } => write!(f, "{election}; this member joins it next"),
@@ -124,35 +101,24 @@ impl Display for Reason {
                 write!(f, "{election} once it is backed by {}; if this lasts, see their logs", undecided.join(", "))
             }
 
-            Self::PeersInDifferentClusters { peers } => write!(
+            Self::PeersInDifferentClusters { peers } => {
+                write!(f, "the peers belong to different clusters: {}", join(peers, ", "))
+            }
+            Self::ResetAwaitsMembers { name, running } => {
+                write!(f, "the reset on {name} awaits {}, whose init must stop etcd", running.join(" and "))
+            }
+            Self::OwnAddressTaken { peer_urls } => {
+                write!(f, "something else answers on this member's peer URL {}", peer_urls.join(","))
+            }
+            Self::OwnAddressSilent { entry, peer_urls, .. } => write!(
                 f,
-                "the peers belong to different clusters: {}. Stop the one that is out of place, or correct the member \
-                 list",
-                join(peers.iter().map(|peer| format!("{} is in {:x}", peer.name, peer.cluster_id)), ", ")
-            ),
-            Self::ResetAwaitsMembers { name, running } => write!(
-                f,
-                "the reset on {name} awaits {}, whose init must stop etcd. To call it off, run \
-                 `etcd-init reset --cancel` on {name}",
-                running.join(" and ")
-            ),
-            Self::OwnAddressTaken { peer_urls } => write!(
-                f,
-                "something else answers on this member's peer URL {}. Stop the duplicate, or wait for DNS to catch up",
+                "{entry} must be replaced, but this member does not reach itself on {}, so it may be a duplicate",
                 peer_urls.join(",")
             ),
-            Self::OwnAddressSilent { entry, peer_urls } => write!(
-                f,
-                "{entry} must be replaced, but this member does not reach itself on {}, so it may be a duplicate. \
-                 Wait for DNS, or run `etcdctl member remove {:x}`",
-                peer_urls.join(","),
-                entry.id
-            ),
-            Self::Retired { name } => write!(
-                f,
-                "{name} was retired by `preupgrade` and stays out. To admit it, run `etcd-init preupgrade` with a list \
-                 that names it"
-            ),
+            Self::OwnAddressUnproven { peer_urls } => {
+                write!(f, "this member does not reach itself on {}, so it does not ask to join", peer_urls.join(","))
+            }
+            Self::Retired { name } => write!(f, "{name} was retired by `preupgrade` and stays out"),
             Self::EntryNeverStarted { cluster_id, entry } => {
                 write!(f, "every other voter of cluster {cluster_id:x} lists {entry} as never started")
             }
@@ -168,66 +134,40 @@ impl Display for Reason {
             Self::ClusterDoesNotFitList { cluster_id, voters } => write!(
                 f,
                 "a peer runs cluster {cluster_id:x}, which has little in common with this member's list: its voters \
-                 are {}. If it is a stranger, take its host out of every ETCD_INITIAL_CLUSTER. To join it, list its \
-                 members there",
+                 are {}",
                 join(voters.iter().map(located), ", ")
             ),
-            Self::NameTaken { entry } => write!(
-                f,
-                "the cluster already has {}. Give this member its own ETCD_NAME or, if that one is gone for good and \
-                 this one replaces it, run `etcdctl member remove {:x}`",
-                located(entry),
-                entry.id
-            ),
-            Self::QueuedBehindLearner { learner } => write!(
-                f,
-                "queued behind the learner {learner}, as etcd admits one at a time. \
-                 If it is gone for good, run `etcdctl member remove {:x}`",
-                learner.id
-            ),
-            Self::PeerListsOldId { name } => {
-                write!(f, "{name} still lists this member's old id. Let it catch up, or stop it")
+            Self::TokenDiffers { cluster_id } => {
+                write!(f, "a peer runs cluster {cluster_id:x}, which was founded with another ETCD_INITIAL_CLUSTER_TOKEN")
             }
-            Self::NotAdmitted { peer: PeerCluster { name, cluster_id }, why, absent_voters, wants_recovery } => write!(
+            Self::NameTaken { entry, .. } => write!(f, "the cluster already has {}", located(entry)),
+            Self::QueuedBehindLearner { learner, .. } => {
+                write!(f, "queued behind the learner {learner}, as etcd admits one at a time")
+            }
+            Self::PeerListsOldId { name } => write!(f, "{name} still lists this member's old id"),
+            Self::NotAdmitted { peer: PeerCluster { name, cluster_id }, why, absent_voters, .. } => write!(
                 f,
-                "{name} runs cluster {cluster_id:x}, which has not admitted this member or shown it a quorum \
-                 ({why}){}. A member with no data founds nothing while a peer uses some. Start the other voters. {}",
-                awaiting(absent_voters),
-                if *wants_recovery {
-                    "If most have lost their data, a recovery follows once all answer"
-                } else {
-                    RECOVER
-                }
+                "{name} runs cluster {cluster_id:x}, which has not admitted this member or shown it a quorum ({why}){}",
+                awaiting(absent_voters)
             ),
 
             Self::LearnerFailed { entry } => {
                 write!(f, "etcd failed while {entry} was still a learner, so the join starts over")
             }
-            Self::RemovalUnconfirmed { cluster_id, other_cluster } => write!(
+            Self::RemovalUnconfirmed { cluster_id, .. } => write!(
                 f,
-                "etcd stopped as a removed member does, and no member of cluster {cluster_id:x} confirms that yet. {}",
-                advice(*other_cluster, "Start the other members, or restart this one to try again")
+                "etcd stopped as a removed member does, and no member of cluster {cluster_id:x} confirms that yet"
             ),
-            Self::RemovedAwaitingQuorum { identity, other_cluster } => write!(
-                f,
-                "{}, and keeps its data until that cluster has quorum. {}",
-                was_removed(identity),
-                advice(*other_cluster, "Start the other members")
-            ),
-            Self::Parked { identity } => write!(
-                f,
-                "{} while it ran, so it is parked. Restart it to rejoin with its data set aside",
-                was_removed(identity)
-            ),
-            Self::DamagedAwaitingQuorum { damage, other_cluster } => write!(
-                f,
-                "this member's data is damaged: {damage}. No cluster with quorum can replace it. {}",
-                advice(*other_cluster, "Start the other members, or repair it and restart")
-            ),
+            Self::RemovedAwaitingQuorum { identity, .. } => {
+                write!(f, "{}, and keeps its data until that cluster has quorum", was_removed(identity))
+            }
+            Self::Parked { identity } => write!(f, "{} while it ran, so it is parked", was_removed(identity)),
+            Self::DamagedAwaitingQuorum { damage, .. } => {
+                write!(f, "this member's data is damaged: {damage}. No cluster with quorum can replace it")
+            }
             Self::DamagedAgain { damage } => write!(
                 f,
-                "this member's data is damaged: {damage}. It was replaced once already, so the disk may be at fault. \
-                 Replace the volume"
+                "this member's data is damaged: {damage}. It was replaced once already, so the disk may be at fault"
             ),
             Self::Removed { identity } => write!(f, "{}, which runs on without it", was_removed(identity)),
             Self::Damaged { damage, cluster_id } => {
@@ -239,15 +179,13 @@ impl Display for Reason {
             Self::SetAsidePaused { cause } => write!(f, "{cause}, and {PAUSED}"),
             Self::SetAsideNeedsSpace { cause, bytes_missing } => write!(
                 f,
-                "{cause}, and the volume is too full for a second copy of the data: {} MiB more are needed. \
-                 {FREE_SPACE}",
+                "{cause}, and the volume is too full for a second copy of the data: {} MiB more are needed",
                 bytes_missing.div_ceil(1 << 20)
             ),
 
             Self::PeersLookHealthy => f.write_str("the peers show nothing wrong"),
-            Self::NoQuorum { cluster_id, peers, way_out } => {
-                write!(f, "etcd has no quorum in cluster {cluster_id:x}: {}", join(peers, "; "))?;
-                way_out.as_ref().map_or(Ok(()), |way_out| write!(f, ". {way_out}"))
+            Self::NoQuorum { cluster_id, peers, .. } => {
+                write!(f, "etcd has no quorum in cluster {cluster_id:x}: {}", join(peers, "; "))
             }
             Self::MajorityLost { wiped } => {
                 write!(f, "the whole roster answers, and with no data on {}, no quorum is left", wiped.join(", "))
@@ -257,12 +195,33 @@ impl Display for Reason {
             }
             Self::ReplacedByReset { name } => write!(f, "`etcd-init reset` on {name} replaces this cluster"),
 
+            Self::NotReady { cause } => write!(f, "etcd runs, and this member is not ready: {cause}"),
+            Self::ListSpansClusters { cluster_id, peers } => write!(
+                f,
+                "ETCD_INITIAL_CLUSTER names separate clusters, each with its own data: this member is in \
+                 {cluster_id:x}, but {}",
+                join(peers, ", ")
+            ),
+            Self::ListNamesNonMembers { names } => write!(
+                f,
+                "ETCD_INITIAL_CLUSTER names {}, which the cluster does not have. A recovery would wait for them",
+                names.join(", ")
+            ),
+            Self::ListLacksMembers { names, names_nobody } => write!(
+                f,
+                "ETCD_INITIAL_CLUSTER does not list {}. If this volume is lost, the member could {}",
+                names.join(", "),
+                if *names_nobody { "found a second cluster" } else { "fail to find its cluster" }
+            ),
+
             Self::MemberDataGone { entry } => write!(f, "removing {entry}: it answers that its data is gone"),
             Self::LearnerRetired { learner } => write!(f, "evicting the learner {learner}: it was retired"),
             Self::LearnerCaughtUp { learner } => write!(f, "promoting the learner {learner}: it has caught up"),
             Self::LearnerSilent { learner } => write!(f, "evicting the learner {learner}: it does not answer"),
             Self::MemberWaitsToJoin { name } => write!(f, "adding {name} as a learner: it waits with no data"),
 
+            Self::NoLongerListed { identity } => write!(f, "{}, and etcd has not noticed", was_removed(identity)),
+            Self::AheadOfCluster => f.write_str("it has applied writes that its cluster lacks"),
             Self::FoundingComplete => f.write_str("every founding member votes, so it opens to clients"),
             Self::FoundingTimedOut => {
                 f.write_str("a founding member has not joined, so it opens to clients without it")
@@ -300,19 +259,9 @@ impl Display for PeerProblem {
     }
 }
 
-impl Display for WayOut {
+impl Display for PeerCluster {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Resume => write!(f, "Also, {PAUSED}"),
-            Self::StartOrGiveUpOn { names } => {
-                write!(
-                    f,
-                    "Start them or, if they are gone for good, run `etcd-init reset --without {}`",
-                    names.join(" ")
-                )
-            }
-            Self::Recover => f.write_str(RECOVER),
-        }
+        write!(f, "{} is in {:x}", self.name, self.cluster_id)
     }
 }
 
@@ -330,12 +279,4 @@ fn awaiting(voters: &[Member]) -> String {
 
 fn was_removed(Identity { cluster_id, member_id }: &Identity) -> String {
     format!("member {member_id:x} was removed from cluster {cluster_id:x}")
-}
-
-/// For data whose own cluster shows no quorum. `reset` refuses while another has one, so it is not advised then.
-fn advice(other_cluster: Option<u64>, usual: &str) -> String {
-    match other_cluster {
-        Some(id) => format!("Its peers run another cluster, {id:x}; to join that one, move this member's data away"),
-        None => format!("{usual}. To recover from what is left, run `etcd-init reset`"),
-    }
 }
