@@ -4,7 +4,6 @@
 //! bound that keeps the other searches clear of it. The gaps in ranking are pinned in `ranking`.
 
 use crate::check::{breaks, breaks_after};
-use crate::local;
 use crate::properties::Property;
 use crate::scenario::Start::{Empty, Formed};
 use crate::scenario::{Faults, Gap, NONE, with_recovery, without_recovery};
@@ -67,14 +66,6 @@ fn known_gap_a_joiner_that_restarted_serves_before_the_founding_ends() {
     breaks_after(Property::NoWriteLost, scenario.with_gap(Gap::EarlyClients), &steps);
 }
 
-/// A learner that asks for its own promotion does not look for its name among the retired. Only the searches with no
-/// removal switch self-promotion on.
-#[test]
-fn known_gap_a_retired_learner_promotes_itself() {
-    let scenario = without_recovery(2, Formed(2), Faults { wipes: 1, removals: 2, ..NONE });
-    breaks(Property::RetiredStayOut, scenario.with_self_promotion());
-}
-
 /// A cluster has grown from two members to five, and the first two still list only each other. Each names another
 /// voter, but when both are wiped neither names one that has data. In the other searches, a chain of lists leads from
 /// each member to every other.
@@ -83,10 +74,4 @@ fn known_gap_wiped_members_that_list_only_each_other_found_a_second_cluster() {
     const ALL: &[usize] = &[0, 1, 2, 3, 4];
     let scenario = without_recovery(5, Formed(5), Faults { wipes: 2, ..NONE });
     breaks(Property::OneCluster, scenario.with_lists(&[&[0, 1], &[0, 1], ALL, ALL, ALL]));
-}
-
-/// The kubelet writes a pod's own name to its hosts file, so that name resolves while DNS is still late.
-#[test]
-fn known_gap_a_hosts_file_makes_a_late_domain_look_empty() {
-    println!("{}", local::late_domain::search_with(true).unwrap_err());
 }

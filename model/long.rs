@@ -16,6 +16,7 @@ pub fn walk(walks: u64) {
         removals: 3,
         writes: 3,
         resets: 1,
+        advice: 2,
         pauses: 1,
         stalls: 1,
         ..NONE
@@ -91,6 +92,16 @@ fn a_founding_stalls_and_loses_two_disks() {
 fn a_recovery_is_cut_after_any_journal() {
     let faults = Faults { crashes: 1, wipes: 2, partitions: 1, writes: 1, ..NONE };
     holds(with_recovery(3, Formed(3), faults).with_founding_phase());
+}
+
+#[test]
+fn advice_is_followed_beside_a_cut_off_member() {
+    holds(without_recovery(3, Formed(3), Faults { wipes: 2, partitions: 1, writes: 1, advice: 1, ..NONE }));
+}
+
+#[test]
+fn advice_is_followed_while_a_cluster_grows() {
+    holds(without_recovery(3, Formed(1), Faults { crashes: 1, wipes: 1, advice: 1, ..NONE }));
 }
 
 #[test]

@@ -5,6 +5,7 @@
 //! - `adapter` puts that state to the product's functions. The model decides nothing in the product's place.
 //! - `properties` and `liveness` say what must hold, and `check` searches a `scenario` for a state where it does not.
 //! - `quick` and `long` are the searches. `gaps` pins the counterexamples that the product is known to have.
+//! - `identity` is a second, coarser model, in which addresses, names and lists can be wrong.
 //! - `local` and `ranking` check decisions that one member makes at one moment, so they need no interleavings.
 //! - `mutants` switches each rule off in turn, to show that some check needs it.
 
@@ -24,6 +25,7 @@ mod protocol;
 mod adapter;
 mod check;
 mod gaps;
+mod identity;
 mod liveness;
 mod local;
 mod long;

@@ -79,6 +79,12 @@ fn damaged_members_are_replaced_or_reset() {
 }
 
 #[test]
+fn advice_is_followed_from_every_state() {
+    holds(without_recovery(2, Empty, Faults { crashes: 1, wipes: 1, writes: 1, advice: 2, ..NONE }));
+    holds(without_recovery(3, Formed(3), Faults { wipes: 1, damages: 1, writes: 1, advice: 1, ..NONE }));
+}
+
+#[test]
 fn a_pause_holds_up_a_recovery() {
     holds(with_recovery(3, Formed(3), Faults { wipes: 2, pauses: 1, ..NONE }));
 }

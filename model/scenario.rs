@@ -75,6 +75,8 @@ pub struct Faults {
     pub resets: u8,
     /// Run while a cluster serves or could, and so never with `--without`, which would waive the invariants.
     pub hasty_resets: u8,
+    /// Commands that a log suggests, and that someone pastes.
+    pub advice: u8,
     pub pauses: u8,
     /// Foundings that time out although they could still go on.
     pub stalls: u8,
@@ -93,6 +95,7 @@ pub const NONE: Faults = Faults {
     writes: 0,
     resets: 0,
     hasty_resets: 0,
+    advice: 0,
     pauses: 0,
     stalls: 0,
 };
@@ -146,7 +149,8 @@ impl Scenario {
 
     /// Whether any member can come to want a recovery. If none can, a running member's questions lead to nothing.
     pub fn may_recover(&self) -> bool {
-        self.recovery_is_on || self.has_founding_phase || self.faults.resets > 0 || self.faults.hasty_resets > 0
+        let Faults { resets, hasty_resets, advice, .. } = self.faults;
+        self.recovery_is_on || self.has_founding_phase || resets + hasty_resets + advice > 0
     }
 }
 

@@ -4,7 +4,7 @@ use super::Round;
 use super::names::{self, listed, local_list, member, members, name, names, place_of_name, place_of_urls};
 use crate::memo::{Answers, Interned, remembered};
 use crate::protocol::Pause;
-use crate::protocol::reset::{ResetObservation, ResetRequest};
+use crate::protocol::reset::{ResetObservation, ResetRequest, ResetSource};
 use crate::protocol::shrink::{self, ShrinkObservation};
 use crate::set::Set;
 use crate::world::{Change, Machine, Process, World};
@@ -44,10 +44,10 @@ pub fn retired_after_readmitting(retired: Set, staying: Set) -> Set {
     readmitted.into_iter().map(|name| place_of_name(name)).fold(retired, Set::without)
 }
 
-/// A request that leaves the choice of a source to the roster.
-pub fn reset_request(machine: &Machine, without: Option<usize>) -> Interned<ResetRequest> {
+pub fn reset_request(machine: &Machine, source: ResetSource, without: Option<usize>) -> Interned<ResetRequest> {
     Interned::new(ResetRequest {
         without: without.into_iter().map(name).collect(),
+        source,
         member_id: machine.data.map(|data| data.id.into()),
         ..ResetRequest::default()
     })

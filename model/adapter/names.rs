@@ -1,5 +1,7 @@
 //! Translates between the model's places and the product's names, URLs and member lists.
 
+use std::sync::LazyLock;
+
 use crate::protocol::roster::ListedMember;
 use crate::protocol::{Endorsement, LocalMemberList, Member, MemberChange, founding};
 use crate::set::Set;
@@ -26,7 +28,10 @@ pub fn place_of_urls(urls: &[String]) -> usize {
 }
 
 pub fn listed(machines: Set) -> Vec<ListedMember> {
-    machines.iter().map(|at| ListedMember::new(&name(at), &peer_urls(at))).collect()
+    // Parsing a URL would be most of the cost of a round.
+    static ALL: LazyLock<[ListedMember; MAX]> =
+        LazyLock::new(|| std::array::from_fn(|at| ListedMember::new(&name(at), &peer_urls(at))));
+    machines.iter().map(|at| ALL[at].clone()).collect()
 }
 
 pub fn ids(clusters: Set) -> Vec<u64> {

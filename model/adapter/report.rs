@@ -56,25 +56,22 @@ impl Survey {
                 return roster.into_peers();
             }
             for member in batch {
-                self.ask(&mut roster, member, named);
+                self.ask(&mut roster, member);
             }
         }
     }
 
-    /// The roster began with `named`. It would only drop those again, which costs most of a round, so it is spared
-    /// them.
-    fn ask(&self, roster: &mut Roster, member: ListedMember, named: Set) {
+    fn ask(&self, roster: &mut Roster, member: ListedMember) {
         let peer = place_of_urls(&member.url_strings());
-        let news = |theirs: Set| listed(theirs.iter().filter(|at| !named.contains(*at)).collect());
         match &self.answers[peer] {
             None => roster.record(member, protocol::Answer::Silent(String::new()), Vec::new()),
             Some(Answer::Report(facts)) => {
                 let answer = protocol::Answer::Waiting(Box::new(self.report(peer, facts)));
-                roster.record(member, answer, news(self.named_by(peer, facts)));
+                roster.record(member, answer, listed(self.named_by(peer, facts)));
             }
             Some(Answer::MemberList { cluster, list, has_removed_asker }) => {
                 let answer = LocalMemberList { has_removed_asker: *has_removed_asker, ..local_list(*cluster, list) };
-                roster.record(member, protocol::Answer::Running(answer), news(machines_in(list)));
+                roster.record(member, protocol::Answer::Running(answer), listed(machines_in(list)));
             }
         }
     }

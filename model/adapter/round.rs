@@ -5,7 +5,7 @@ use super::report::{SET_ASIDE, Survey, identity};
 use crate::memo::{Answers, Interned, remembered};
 use crate::protocol::reset::{self, ResetRequest};
 use crate::protocol::{self, Action, ConfirmedMemberList, Contents, Endorsement, Exit, NewCluster, Observation};
-use crate::protocol::{OwnAddress, Pause, PeerProblem, Plan, Policy, Reason, VolumeState, WayOut};
+use crate::protocol::{FormerAddress, OwnAddress, Pause, PeerProblem, Plan, Policy, Reason, VolumeState, WayOut};
 use crate::set::Set;
 use crate::world::{ChangeRequest, Data, EtcdExit, Founding, Intent, MemberList, Process};
 
@@ -32,6 +32,8 @@ pub struct ConfirmedList {
 #[derive(Clone, Copy)]
 pub struct Decision {
     pub next: Next,
+    /// The command that its log suggests, at once or after some minutes.
+    pub command: Option<Command>,
     /// The member's request after this round.
     pub reset: Option<Interned<ResetRequest>>,
     /// How etcd ended, as the member sees it after this round.
@@ -44,6 +46,7 @@ pub struct Decision {
 pub enum Next {
     Wait(Advice),
     Start,
+    StopEtcd,
     Endorse(Interned<Endorsement>),
     Intend(Intent),
 }
@@ -57,6 +60,13 @@ pub enum Advice {
     MeetsAnotherCluster,
     NeedsReset,
     KeepWaiting,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Command {
+    Reset,
+    ResetEmpty,
+    RemoveMember { id: u8 },
 }
 
 impl Round {
@@ -81,6 +91,7 @@ impl Round {
             reset = reset.map(|request| request.map(|request| request.after_endorsing(&endorsement.others)));
         }
         Decision {
+            command: plan.reason.advice().map(command),
             next: self.next(plan),
             reset,
             exit: seen.exit.map(|exit| EtcdExit { had_voted: exit.had_voted }),
@@ -100,6 +111,7 @@ impl Round {
             members: members(&confirmed.list),
             retired: names(confirmed.retired),
             ancestors: names::ids(confirmed.ancestors),
+            token_hash: None,
         });
         let exit = match self.process {
             Process::Waiting { exit, .. } => exit,
@@ -115,6 +127,7 @@ impl Round {
             },
             exit: exit.map(|exit| Exit { status: 0, had_voted: exit.had_voted, disk_was_full: false }),
             own_address: OwnAddress::Mine,
+            former_address: FormerAddress::Unasked,
             peers,
             quorum: quorum.ok_or_else(String::new),
         }
@@ -125,6 +138,7 @@ impl Round {
         match plan.action {
             Action::Wait | Action::Exit => Next::Wait(advice(&plan.reason)),
             Action::Start => Next::Start,
+            Action::StopEtcd => Next::StopEtcd,
             Action::EndorseFounder(endorsement) => Next::Endorse(Interned::new(endorsement)),
             Action::SetAside => Next::Intend(Intent::SetAside),
             Action::Fence => Next::Intend(Intent::Fence),
@@ -143,6 +157,7 @@ impl Round {
                 let cluster = self.confirmed.expect("a change is sent to the voter that showed a quorum").cluster;
                 Next::Intend(Intent::ChangeMembers(ChangeRequest { cluster, change: names::change(&change) }))
             }
+            Action::NoteMove(_) => unreachable!("no machine changes its URL"),
             Action::Bootstrap => unreachable!("etcd's discovery is not set"),
         }
     }
@@ -171,6 +186,14 @@ fn contents(data: &Data) -> Contents {
         ids: vec![data.cluster as u64],
         damage: data.is_damaged.then(String::new),
     })
+}
+
+fn command(advice: protocol::Advice) -> Command {
+    match advice {
+        protocol::Advice::Reset => Command::Reset,
+        protocol::Advice::ResetEmpty => Command::ResetEmpty,
+        protocol::Advice::RemoveMember(removal) => Command::RemoveMember { id: removal.id as u8 },
+    }
 }
 
 fn advice(reason: &Reason) -> Advice {

@@ -3,7 +3,7 @@
 use super::names::{self, local_list, members, names};
 use super::report::Survey;
 use crate::memo::{Answers, remembered};
-use crate::protocol::Pause;
+use crate::protocol::{ConfirmedMemberList, Pause, StandbyLearners};
 use crate::protocol::founding::FoundingObservation;
 use crate::protocol::leader::{self, LeaderObservation, LearnerProgress, Progress};
 use crate::protocol::own_entry::{self, LearnerObservation, SelfPromotion};
@@ -39,14 +39,21 @@ pub fn leaders_change(world: &World, cluster: usize, survey: Survey, is_impatien
 
 impl LeadersRound {
     fn change(&self) -> Option<Change> {
-        let learner =
-            |at: usize| Some(LearnerProgress { id: self.committed.list[at]?.id.into(), progress: self.progress[at]? });
+        let learner = |at: usize| {
+            let id = self.committed.list[at]?.id.into();
+            Some(LearnerProgress { id, progress: self.progress[at]?, is_url_proven: true })
+        };
         let seen = LeaderObservation {
-            cluster_id: self.cluster as u64,
-            members: members(&self.committed.list),
-            retired: names(self.committed.retired),
+            list: ConfirmedMemberList {
+                cluster_id: self.cluster as u64,
+                members: members(&self.committed.list),
+                retired: names(self.committed.retired),
+                ..ConfirmedMemberList::default()
+            },
             learners: (0..MAX).filter_map(learner).collect(),
-            reports: self.survey.peers().iter().filter_map(|peer| peer.answer.report().cloned()).collect(),
+            peers: self.survey.peers(),
+            founding: self.survey.me.journal.founding_phase(),
+            standby_learners: StandbyLearners::default(),
             pause: Pause::new(self.survey.me.is_paused),
         };
         leader::next_membership_change(&seen).map(|plan| names::change(&plan.change))
@@ -65,6 +72,9 @@ pub fn own_promotion(world: &World, at: usize) -> Option<Change> {
         leaders_index: u64::from(committed.log.index) + 1,
         own_index: u64::from(data.log.index) + u64::from(has_every_change),
         has_waited_for_leader: true,
+        is_retired: committed.retired.contains(at),
+        is_standby: false,
+        is_url_proven: true,
         pause: Pause::new(machine.is_paused),
     };
     match own_entry::self_promotion(seen) {

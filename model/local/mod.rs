@@ -4,6 +4,7 @@
 //! It then judges the answer by the ground truth, which the product never saw. Each also demands the action where it is
 //! safe, so that a product which never acts would not pass.
 
+pub mod ahead;
 pub mod corruption;
 pub mod late_domain;
 pub mod namesakes;
@@ -11,13 +12,14 @@ pub mod old_reset;
 pub mod replay;
 pub mod retention;
 pub mod shared_store;
+pub mod standby;
 pub mod stray_db;
 pub mod url_update;
 
 use crate::adapter::{name, peer_urls};
 use crate::protocol::reset::ResetRequest;
 use crate::protocol::{Answer, Contents, Journal, Leftovers, Observation, OwnAddress, OwnState, Pause, Peer};
-use crate::protocol::{PeerReport, Policy, VolumeState};
+use crate::protocol::{FormerAddress, PeerReport, Policy, VolumeState};
 
 /// The error is the first case that goes wrong.
 pub type Verdict = Result<(), String>;
@@ -61,7 +63,7 @@ pub fn report(at: usize, reset: Option<&ResetRequest>, leftovers: Option<Leftove
 }
 
 pub fn peer(at: usize, answer: Answer) -> Peer {
-    Peer { name: name(at), urls: peer_urls(at), answer }
+    Peer { name: name(at), urls: peer_urls(at), is_listed: true, answer, names: Vec::new() }
 }
 
 /// An observation with default settings, in which no cluster showed a quorum.
@@ -72,6 +74,7 @@ pub fn observation(me: PeerReport, contents: Contents, peers: Vec<Peer>) -> Obse
         volume: VolumeState { contents, ..VolumeState::default() },
         exit: None,
         own_address: OwnAddress::Mine,
+        former_address: FormerAddress::Unasked,
         peers,
         quorum: Err(String::new()),
     }

@@ -1,8 +1,9 @@
 //! What may be deleted.
 
 use super::{BOTH, Verdict, demand, sequences};
-use crate::protocol::Pause;
-use crate::protocol::retention::{Retention, expired_set_aside};
+use crate::adapter::peer_urls;
+use crate::protocol::{History, Pause};
+use crate::protocol::retention::{Provenance, Retention, expired_set_aside};
 use crate::set::Set;
 
 const MINUTE: i64 = 60;
@@ -30,6 +31,26 @@ pub fn search_snapshots() -> Verdict {
         }
     }
     demand!(has_pruned, "nothing is ever pruned");
+    Ok(())
+}
+
+/// A cluster and one that was founded from copies of it share a store, and each may have been recovered since. The
+/// hazard is that the copy deletes a snapshot which the original saved.
+pub fn search_copies() -> Verdict {
+    let [original_urls, copy_urls] = [0, 1].map(peer_urls);
+    let history = |generation| History { generation, ..History::default() };
+    for copied_at in 0..2 {
+        for recoveries in 0..2 {
+            let own_history = history(copied_at + 1 + recoveries);
+            let own = Provenance { history: &own_history, peer_urls: &copy_urls };
+            for generation in 0..=own_history.generation {
+                let is_originals = generation <= copied_at;
+                let peer_urls = if is_originals { &original_urls } else { &copy_urls };
+                let prunes = own.may_prune(&Provenance { history: &history(generation), peer_urls });
+                demand!(prunes != is_originals, "{own:?} prunes generation {generation} of {peer_urls:?}: {prunes}");
+            }
+        }
+    }
     Ok(())
 }
 

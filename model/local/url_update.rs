@@ -1,8 +1,8 @@
 //! A voter that starts with another peer URL. The hazard is an update after which its peers dial someone else, or
 //! nobody.
 //!
-//! The new URL is the member's own on some host, or another member's, as on a swapped volume. A URL that is merely
-//! mistyped is left out: the product lets it pass.
+//! The new URL is the member's own on some host, or another member's, as on a swapped volume. A URL that is mistyped
+//! is left to `identity`: here each passes its proof, as loopback does for the member itself.
 
 use super::{Verdict, demand, sequences};
 use crate::protocol::own_entry::peer_url_update;
@@ -72,5 +72,5 @@ fn judge_moves(cluster: &[Listener]) -> Verdict {
 fn is_updated(cluster: &[Listener], to: Listener) -> bool {
     let entry = |at: usize| Member { id: at as u64, peer_urls: cluster[at].urls(), ..Member::default() };
     let members: Vec<_> = (0..cluster.len()).map(entry).collect();
-    matches!(peer_url_update(&members, 0, &to.urls(), Pause::default()), Ok(Some(_)))
+    matches!(peer_url_update(&members, 0, &to.urls(), &to.urls(), Pause::default()), Ok(Some(_)))
 }

@@ -8,6 +8,7 @@ mod switch;
 pub use switch::{is_off, switch_off, switched_off};
 
 use crate::check::{breaks, never_fails};
+use crate::identity::{self, Slip, Trial};
 use crate::local::{self, Verdict};
 use crate::properties::Property::{self, *};
 use crate::scenario::Start::{Bootstrapped, Empty, Formed};
@@ -16,18 +17,25 @@ use crate::scenario::{Checks, Faults, NONE, Scenario, with_recovery, without_rec
 macro_rules! mutants {
     (
         in_a_cluster { $($cluster_rule:ident: $property:ident, $scenario:expr;)+ }
+        after_a_slip { $($slip_rule:ident: $slip_property:ident, $trial:expr;)+ }
         in_one_decision { $($local_rule:ident: $search:path;)+ }
     ) => {
         #[allow(non_camel_case_types, reason = "each has the name that its `rule!` gives")]
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Rule {
             $($cluster_rule,)+
+            $($slip_rule,)+
             $($local_rule,)+
         }
 
         $(#[test]
         fn $cluster_rule() {
             is_needed_in_a_cluster(Rule::$cluster_rule, $property, $scenario);
+        })+
+
+        $(#[test]
+        fn $slip_rule() {
+            identity::breaks(identity::Property::$slip_property, Trial { rule_off: Some(Rule::$slip_rule), ..$trial });
         })+
 
         $(#[test]
@@ -131,6 +139,10 @@ mutants! {
             without_recovery(2, Formed(1), NONE);
         a_learner_asks_only_once_it_has_caught_up: QuorumKept,
             without_recovery(2, Formed(1), NONE).with_self_promotion();
+        a_retired_learner_does_not_ask: RetiredStayOut,
+            without_recovery(2, Formed(2), Faults { wipes: 1, removals: 2, ..NONE }).with_self_promotion();
+        a_running_member_notices_its_removal: Settles,
+            without_recovery(2, Formed(1), Faults { partitions: 1, removals: 1, ..NONE });
         a_removal_leaves_a_quorum: QuorumKept,
             without_recovery(3, Formed(3), Faults { wipes: 1, removals: 1, ..NONE });
         a_paused_member_changes_nothing: PauseHolds,
@@ -159,6 +171,8 @@ mutants! {
             without_recovery(2, Formed(2), Faults { crashes: 1, partitions: 1, hasty_resets: 1, ..NONE });
         only_a_named_source_replaces_a_serving_cluster: NoNeedlessFence,
             without_recovery(2, Formed(2), Faults { partitions: 1, hasty_resets: 1, ..NONE });
+        an_empty_start_is_advised_only_with_no_copy: FreshestWins,
+            without_recovery(2, Formed(2), Faults { wipes: 1, removals: 1, advice: 1, ..NONE });
 
         // Setting data aside for a join.
         a_removed_member_keeps_its_data_until_its_cluster_runs: NothingOnSilence,
@@ -169,7 +183,34 @@ mutants! {
             without_recovery(3, Formed(3), Faults { removals: 1, damages: 1, ..NONE });
     }
 
+    // `identity` checks every slip with all the rules on.
+    after_a_slip {
+        // Copies and moves.
+        a_copy_never_starts: OneProcessPerId, Trial::of(Slip::OneCopied);
+        a_copy_is_remembered: OneProcessPerId, Trial::of(Slip::OneCopied);
+        a_copy_speaks_for_its_peers: OneProcessPerId, Trial::of(Slip::AllCopiedWhileDown);
+        a_moved_member_waits_for_its_cluster: OneProcessPerId, Trial::of(Slip::AllCopiedWhileDown);
+        a_moved_member_does_not_name_its_old_peers: CanEndWell, Trial::of(Slip::OneCopiedBesideEmpty);
+        every_member_of_a_moved_cluster_answers: NoNeedlessFence, Trial::of(Slip::OneMoved).with_recovery();
+
+        // Addresses.
+        a_peer_url_is_proven_first: UrlsLeadToTheirMembers, Trial::of(Slip::MistypedUrls);
+        a_member_asks_only_at_a_proven_url: UrlsLeadToTheirMembers, Trial::of(Slip::WipedWithMistypedUrl);
+        the_leader_adds_only_a_proven_url: UrlsLeadToTheirMembers, Trial::of(Slip::WipedWithMistypedUrl);
+        a_learner_is_promoted_only_at_a_proven_url: UrlsLeadToTheirMembers, Trial::of(Slip::AddedAtMistypedUrl);
+
+        // Strangers and names.
+        a_member_joins_only_a_cluster_that_fits_its_list: StrangersStayApart, Trial::of(Slip::StrayHost);
+        a_member_joins_only_a_cluster_with_its_token: StrangersStayApart, Trial::of(Slip::StrayLoneHost);
+        the_leader_adds_only_a_member_whose_list_leads_back: StrangersStayApart, Trial::of(Slip::StrayHostOfLeader);
+        nobody_is_added_under_a_members_name: NamesAreUnique, Trial::of(Slip::DuplicateName);
+        only_a_safe_removal_is_advised: AdviceIsSafe, Trial::of(Slip::DuplicateName);
+    }
+
     in_one_decision {
+        a_standby_learner_is_left_alone: local::standby::search;
+        only_a_majority_shows_that_a_member_is_ahead: local::ahead::search;
+        a_copy_never_prunes_its_originals_snapshots: local::retention::search_copies;
         a_db_without_a_wal_is_never_served: local::stray_db::search;
         a_replacement_expires: local::old_reset::search;
         a_late_domain_is_silence: local::late_domain::search;

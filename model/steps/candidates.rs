@@ -31,6 +31,7 @@ fn of_init(scenario: &Scenario, world: &World, at: usize, steps: &mut Vec<Step>)
         None if machine.is_down() => steps.push(Step::Start(at)),
         None if !machine.runs_etcd() => rounds(world, at, steps),
         None if !world.is_in_touch(at) && scenario.may_recover() => rounds(world, at, steps),
+        None if world.cluster_of(at).is_none() && world.live_replica(at).is_none() => rounds(world, at, steps),
         // With a leader, a member looks around only to review a reset. Its own etcd shows the quorum.
         None if machine.reset.is_some() => {
             steps.push(Step::Decide { at, silent: Set::EMPTY, reaches_client_port: true });
@@ -91,6 +92,14 @@ fn from_outside(scenario: &Scenario, world: &World, at: usize, steps: &mut Vec<S
     offer(left.removals > 0, Step::Prestop(at));
     offer(left.pauses > 0, Step::Pause(at));
     offer(left.resets > 0 || left.hasty_resets > 0, Step::Reset { at, without: None });
+    // A line stays in the log, so it may have been written while any of the peers was silent.
+    if left.advice > 0 && !machine.is_down() && !world.is_in_touch(at) {
+        for silent in world.places().filter(|peer| *peer != at).collect::<Set>().subsets() {
+            for reaches_client_port in [false, true] {
+                offer(true, Step::FollowAdvice { at, silent, reaches_client_port });
+            }
+        }
+    }
     for peer in world.places() {
         offer(left.resets > 0 && peer != at, Step::Reset { at, without: Some(peer) });
     }

@@ -5,7 +5,7 @@ use crate::adapter::{ConfirmedList, Next, Round, Settings, Survey};
 use crate::properties::Property;
 use crate::scenario::Scenario;
 use crate::set::Set;
-use crate::world::{Answer, Intent, MAX, Process, Reset, World};
+use crate::world::{Answer, EtcdExit, Intent, MAX, Process, Reset, World};
 
 pub fn start(scenario: &Scenario, world: &mut World, at: usize) -> Option<()> {
     only_if(world.machines[at].is_down())?;
@@ -75,6 +75,10 @@ pub fn decide(scenario: &Scenario, world: &mut World, at: usize, silent: Set, re
     match decision.next {
         Next::Wait(_) => {}
         Next::Start => machine.process = Process::Running { has_voted: false },
+        Next::StopEtcd => {
+            let had_voted = machine.process == Process::Running { has_voted: true };
+            machine.begin_waiting(Some(EtcdExit { had_voted }));
+        }
         Next::Endorse(endorsement) => {
             machine.process = Process::Waiting { endorsement: Some(endorsement), exit: decision.exit };
         }

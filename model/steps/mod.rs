@@ -81,6 +81,12 @@ pub enum Step {
         at: usize,
         without: Option<usize>,
     },
+    /// A person runs the command that the member logs after such a round.
+    FollowAdvice {
+        at: usize,
+        silent: Set,
+        reaches_client_port: bool,
+    },
     Pause(usize),
     Resume(usize),
 }
@@ -139,6 +145,9 @@ fn take(scenario: &Scenario, world: &mut World, step: Step) -> Option<()> {
         Step::Preupgrade { cluster, keep } => operator::preupgrade(world, cluster, keep),
         Step::Readmit { cluster } => operator::readmit(world, cluster),
         Step::Reset { at, without } => operator::reset(scenario, world, at, without),
+        Step::FollowAdvice { at, silent, reaches_client_port } => {
+            operator::follow_advice(scenario, world, at, silent, reaches_client_port)
+        }
         Step::Pause(at) => operator::pause(world, at),
         Step::Resume(at) => operator::resume(world, at),
     }

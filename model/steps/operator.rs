@@ -1,8 +1,9 @@
 //! What clients, hooks and people do.
 
 use super::{only_if, round, spend, tasks};
-use crate::adapter;
+use crate::adapter::{self, Command};
 use crate::properties::Property;
+use crate::protocol::reset::ResetSource;
 use crate::scenario::{Gap, Scenario};
 use crate::set::Set;
 use crate::world::{Change, ChangeRequest, Replica, Reset, World};
@@ -82,9 +83,38 @@ pub fn reset(scenario: &Scenario, world: &mut World, at: usize, without: Option<
         only_if(without.is_none())?;
         spend(&mut world.left.hasty_resets)?;
     }
-    only_if(adapter::accepts_reset(&round(scenario, world, at, Set::EMPTY, false)?))?;
+    record_reset(scenario, world, at, ResetSource::Freshest, without)
+}
 
-    let request = adapter::reset_request(&world.machines[at], without);
+/// Nothing here asks whether the command is wise, so any harm that it does breaks a property.
+pub fn follow_advice(
+    scenario: &Scenario,
+    world: &mut World,
+    at: usize,
+    silent: Set,
+    reaches_client_port: bool,
+) -> Option<()> {
+    let round = round(scenario, world, at, silent, reaches_client_port)?;
+    spend(&mut world.left.advice)?;
+    match round.decision().command? {
+        Command::Reset => record_reset(scenario, world, at, ResetSource::Freshest, None),
+        Command::ResetEmpty => record_reset(scenario, world, at, ResetSource::Empty, None),
+        Command::RemoveMember { id } => {
+            tasks::send(world, ChangeRequest { cluster: round.confirmed?.cluster, change: Change::Remove { id } });
+            Some(())
+        }
+    }
+}
+
+fn record_reset(
+    scenario: &Scenario,
+    world: &mut World,
+    at: usize,
+    source: ResetSource,
+    without: Option<usize>,
+) -> Option<()> {
+    only_if(adapter::accepts_reset(&round(scenario, world, at, Set::EMPTY, false)?))?;
+    let request = adapter::reset_request(&world.machines[at], source, without);
     world.machines[at].reset = Some(Reset { request, has_cause: world.cluster_with_quorum().is_none() });
     if without.is_some() {
         world.given_up = without;

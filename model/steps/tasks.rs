@@ -12,7 +12,11 @@ use crate::world::{Change, ChangeRequest, EtcdExit, Process, World};
 pub fn raft(world: &mut World, at: usize) -> Option<()> {
     let Process::Running { has_voted } = world.machines[at].process else { return None };
     match world.cluster_of(at) {
-        None => world.machines[at].begin_waiting(Some(EtcdExit { had_voted: has_voted })),
+        None => {
+            // etcd hears of its removal from the peers that it dials, and one that has applied nothing knows of none.
+            world.live_replica(at)?;
+            world.machines[at].begin_waiting(Some(EtcdExit { had_voted: has_voted }));
+        }
         Some(cluster) => {
             only_if(world.is_in_touch(at))?;
             world.announce(cluster, at);

@@ -104,13 +104,13 @@ pub struct Settings {
     /// The advertised peer URLs. There is at least one.
     pub peer_urls: Vec<Url>,
     /// Whether the user set those, or they come from the member list.
-    has_peer_urls: bool,
+    pub has_peer_urls: bool,
     pub members: Vec<ListedMember>,
     /// Whether the user gave a member list, or `members` is just this member.
     pub has_member_list: bool,
     pub declared_existing: bool,
-    misspellings: Vec<Misspelling>,
-    proxied_peer: Option<ProxiedPeer>,
+    pub misspellings: Vec<Misspelling>,
+    pub proxied_peer: Option<ProxiedPeer>,
 }
 
 impl Settings {

@@ -1,5 +1,6 @@
 //! Who may be added to a cluster: a member whose address, name and settings all belong there.
 
+use super::leader::LeaderObservation;
 use super::roster::ListedMember;
 use super::*;
 
@@ -52,23 +53,24 @@ pub(super) fn check_own(seen: &Observation, quorum: &ConfirmedMemberList) -> Res
     Ok(())
 }
 
-/// Whether a leader may add the member that waits at `peer`. `peers` is the leader's whole roster.
-pub(super) fn may_add(peer: &Peer, report: &PeerReport, list: &ConfirmedMemberList, peers: &[Peer]) -> bool {
+/// Whether a leader may add the member that waits at `peer`.
+pub(super) fn may_add(seen: &LeaderObservation, peer: &Peer, report: &PeerReport) -> bool {
     // Hazard: the member was reached at one address, and advertises a mistyped one.
     // Rule: it must have answered at a URL that it advertises. Enough: it names those, so the roster has dialled them.
     let is_proven = url::share_address(&peer.urls, &report.peer_urls);
     rule!(the_leader_adds_only_a_proven_url, is_proven, without: true)
-        && namesake_among(&list.members, report).is_none()
-        && leads_back(peer, report, list, peers)
+        && namesake_among(&seen.list.members, report).is_none()
+        && leads_back(seen, peer, report)
 }
 
 /// Hazard: one wrong host in a leader's list leads to the waiting members of another cluster, and it adds them.
-/// Rule: the newcomer's own list must name a member, if it names anyone else at all.
-/// Enough: one slip cannot make two lists name each other. An endorsement shows that the whole roster has agreed.
-fn leads_back(peer: &Peer, report: &PeerReport, list: &ConfirmedMemberList, peers: &[Peer]) -> bool {
+/// Rule: the newcomer's own list must name a member, if it names anyone else at all. A founder also adds those that
+/// endorsed it.
+/// Enough: one slip cannot make two lists name each other.
+fn leads_back(seen: &LeaderObservation, peer: &Peer, report: &PeerReport) -> bool {
     let others: Vec<_> = peer.names.iter().filter(|listed| listed.name != report.name).collect();
-    let is_member = |listed: &&ListedMember| is_member_at(&listed.url_strings(), list, peers);
-    let leads_back = others.is_empty() || others.iter().any(is_member) || report.endorses.is_some();
+    let is_member = |listed: &&ListedMember| is_member_at(&listed.url_strings(), &seen.list, &seen.peers);
+    let leads_back = others.is_empty() || others.iter().any(is_member) || seen.founding.awaits(&report.name);
     rule!(the_leader_adds_only_a_member_whose_list_leads_back, leads_back, without: true)
 }
 

@@ -35,6 +35,11 @@ impl FoundingPhase {
         matches!(self, Self::Founder { .. })
     }
 
+    /// Whether this member is the founder, and the member of that name endorsed it.
+    pub fn awaits(&self, name: &str) -> bool {
+        matches!(self, Self::Founder { joiners } if joiners.iter().any(|joiner| joiner == name))
+    }
+
     /// Whether the other members that agreed to this founding are all voters.
     pub fn all_vote(&self, members: &[Member]) -> bool {
         let awaited = match self {

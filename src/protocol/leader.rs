@@ -1,5 +1,6 @@
 //! What the leader's init does about other members.
 
+use super::founding::FoundingPhase;
 use super::{ConfirmedMemberList, Member, MemberChange, Pause, Peer, PeerReport, Reason, StandbyLearners};
 use super::{admission, member_with_id, voters};
 
@@ -10,6 +11,7 @@ pub struct LeaderObservation {
     pub learners: Vec<LearnerProgress>,
     /// The roster, if it was asked.
     pub peers: Vec<Peer>,
+    pub founding: FoundingPhase,
     pub standby_learners: StandbyLearners,
     pub pause: Pause,
 }
@@ -119,7 +121,7 @@ fn add_waiting(seen: &LeaderObservation) -> Option<LeaderPlan> {
     let (_, next) = seen.empty_members().find(|(peer, report)| {
         let is_listed = seen.list.members.iter().any(|member| member.is_at(&report.peer_urls));
         !is_listed
-            && admission::may_add(peer, report, &seen.list, &seen.peers)
+            && admission::may_add(seen, peer, report)
             && rule!(the_leader_adds_no_retired_member, !seen.list.retired.contains(&report.name), without: true)
     })?;
     Some(LeaderPlan {

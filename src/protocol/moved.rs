@@ -54,9 +54,9 @@ pub fn asks_stored_members(seen: &Observation) -> bool {
 
 /// Whether this member's report names the members in its data.
 ///
-/// Hazard: an empty member beside a copy learns of the original through it, and joins that.
+/// Hazard: the peers of a copy learn of the original through it, and take that for their own cluster.
 /// Rule: a member that has left its address names only the members in its settings.
-/// Enough: an empty member has no other way to hear of them. Nobody founds while this member holds data, so the shorter
+/// Enough: its peers have no other way to hear of them. Nobody founds while this member holds data, so the shorter
 /// list lets no founding through.
 pub fn announces_stored_members(seen: &Observation) -> bool {
     rule!(a_moved_member_does_not_name_its_old_peers, former_entry(seen).is_none(), without: true)
@@ -108,10 +108,18 @@ pub(super) fn hold_back(seen: &Observation, data: &Data) -> Option<Plan> {
     Some(give_up(seen, data, Some(&data.members)).or_else(recovery).unwrap_or(Plan::wait(awaited)))
 }
 
-/// Volumes are copied together, so one that knows itself to be a copy speaks for those whose original is down.
+/// Hazard: a whole set of copies waits while its original is down, and the original starts one member at a time. A copy
+/// whose own original is still down hears its cluster, and takes that for a move.
+/// Rule: a member is a copy if a peer is: one that knows it, or whose data also runs at its former address.
+/// Enough: volumes are copied together, and the first original to start is the original of one of them.
 fn came_with_a_copy(seen: &Observation, data: &Data) -> bool {
-    let is_copied = |member: &Member| seen.peer_reports().any(|report| report.moved == Some(Move::copy_of(member.id)));
-    !seen.policy.pause.is_on() && data.members.iter().any(is_copied)
+    let also_runs = |member: &Member| data.identity.is_some_and(|own| seen.list_from(member, own.cluster_id).is_some());
+    let is_copied = |member: &Member| {
+        let is_known = seen.peer_reports().any(|report| report.moved == Some(Move::copy_of(member.id)));
+        is_known || (has_moved(seen, member) && also_runs(member))
+    };
+    let has_copied_peer = rule!(a_copy_speaks_for_its_peers, data.members.iter().any(is_copied), without: false);
+    has_copied_peer && !seen.policy.pause.is_on()
 }
 
 /// Hazard: this volume is a copy of a cluster that is down. Its etcd would wait, and meet the original when that starts.

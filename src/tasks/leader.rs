@@ -150,7 +150,8 @@ impl Leader<'_> {
             }
         }
         let standby_learners = context.settings.init.standby_learners.clone();
-        let seen = LeaderObservation { list, learners, peers, standby_learners, pause: context.pause() };
+        let founding = self.shared.founding.clone();
+        let seen = LeaderObservation { list, learners, peers, founding, standby_learners, pause: context.pause() };
         if seen.is_being_replaced() {
             context.status.reset_seen.notify_one();
         }
