@@ -3,10 +3,10 @@
 use super::names::{self, local_list, members, names};
 use super::report::Survey;
 use crate::memo::{Answers, remembered};
-use crate::protocol::{ConfirmedMemberList, Pause, StandbyLearners};
 use crate::protocol::founding::FoundingObservation;
 use crate::protocol::leader::{self, LeaderObservation, LearnerProgress, Progress};
 use crate::protocol::own_entry::{self, LearnerObservation, SelfPromotion};
+use crate::protocol::{ConfirmedMemberList, Pause, StandbyLearners};
 use crate::world::{Change, Cluster, MAX, World};
 
 /// All that a leader's decision can depend on.

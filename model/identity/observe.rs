@@ -32,7 +32,8 @@ pub fn identity(data: &Data) -> Identity {
 }
 
 fn others_in(data: Option<&Data>) -> Vec<ListedMember> {
-    let others = |data: &Data| members(&data.entries).into_iter().filter(|member| member.id != data.id).collect::<Vec<_>>();
+    let others =
+        |data: &Data| members(&data.entries).into_iter().filter(|member| member.id != data.id).collect::<Vec<_>>();
     data.map(others).iter().flatten().map(ListedMember::from).collect()
 }
 
@@ -79,7 +80,11 @@ impl World {
 
     pub fn local_list(&self, at: usize) -> Option<LocalMemberList> {
         let data = self.running_data(at)?;
-        Some(LocalMemberList { cluster_id: data.cluster as u64, members: members(&data.entries), has_removed_asker: false })
+        Some(LocalMemberList {
+            cluster_id: data.cluster as u64,
+            members: members(&data.entries),
+            has_removed_asker: false,
+        })
     }
 
     pub fn survey(&self, at: usize, stored: Vec<ListedMember>) -> Vec<Peer> {

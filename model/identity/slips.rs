@@ -47,7 +47,8 @@ fn settings(base: Address, first_name: Name, size: u8, place: u8) -> Settings {
 impl World {
     /// Returns the place of its first process.
     fn deploy(&mut self, deployment: Deployment, base: Address, first_name: Name, size: u8) -> usize {
-        let process = |place| Process { deployment, settings: settings(base, first_name, size, place), ..Process::default() };
+        let process =
+            |place| Process { deployment, settings: settings(base, first_name, size, place), ..Process::default() };
         self.processes.extend((0..size).map(process));
         self.processes.len() - usize::from(size)
     }

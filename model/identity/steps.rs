@@ -67,7 +67,9 @@ impl World {
     fn is_past_the_limit(&self, at: usize) -> bool {
         let is_down = self.processes[at].state == State::Down;
         let copies = self.processes.iter().filter(|process| process.deployment == Deployment::Copies);
-        let mut notes = copies.filter(|copy| copy.data.as_ref().is_some_and(|data| data.cluster == 0)).map(|copy| copy.journal.moved);
+        let mut notes = copies
+            .filter(|copy| copy.data.as_ref().is_some_and(|data| data.cluster == 0))
+            .map(|copy| copy.journal.moved);
         match self.processes[at].deployment {
             Deployment::Copies if is_down => true,
             Deployment::Ours if is_down => notes.all(|note| note.is_some()),
@@ -111,8 +113,8 @@ impl World {
                 self.set_aside(at);
             }
             Action::Fence => {
-                process.journal = journal.before_fencing();
                 self.judge_fence(at);
+                self.processes[at].journal = journal.before_fencing();
                 self.set_aside(at);
             }
             Action::CreateCluster(cluster) => self.create(at, &cluster),
@@ -127,7 +129,8 @@ impl World {
         let deployment = self.processes[at].deployment;
         let entries = self.processes[at].data.iter().flat_map(|data| data.entries.clone()).collect::<Vec<_>>();
         let own = || self.processes.iter().filter(|process| process.deployment == deployment);
-        let have_all_left = own().all(|process| entries.iter().all(|entry| entry.address != process.settings.listens_at));
+        let have_all_left =
+            own().all(|process| entries.iter().all(|entry| entry.address != process.settings.listens_at));
         let has_cause = own().any(|process| process.reset.is_some() || process.journal.recovering);
         self.demand(Property::NoNeedlessFence, have_all_left || has_cause);
     }
@@ -144,7 +147,8 @@ impl World {
         let deployment = founder.deployment;
         let source = founder.set_aside.as_ref().filter(|_| new.source.is_some());
         let has_last_write = source.is_some_and(|data| data.has_last_write);
-        let had_cluster = self.clusters.iter().any(|cluster| cluster.deployment != Deployment::Strangers && cluster.has_last_write);
+        let had_cluster =
+            self.clusters.iter().any(|cluster| cluster.deployment != Deployment::Strangers && cluster.has_last_write);
         let cluster = self.clusters.len();
         self.clusters.push(Cluster {
             deployment,
@@ -155,7 +159,8 @@ impl World {
             ..Cluster::default()
         });
         self.demand(Property::NoWriteLost, has_last_write || !had_cluster);
-        let entry = Entry { id: self.new_id(cluster), address: self.processes[at].settings.advertises, ..Entry::default() };
+        let entry =
+            Entry { id: self.new_id(cluster), address: self.processes[at].settings.advertises, ..Entry::default() };
         self.clusters[cluster].entries.push(entry);
         self.run_as(at, cluster, entry.id);
     }
@@ -171,7 +176,8 @@ impl World {
     fn run_as(&mut self, at: usize, cluster: usize, id: u64) {
         let process = &mut self.processes[at];
         let data = Data { cluster, id, ..Data::default() };
-        process.reset = process.reset.take().and_then(|request| request.in_force(Duration::ZERO, Some(identity(&data))));
+        process.reset =
+            process.reset.take().and_then(|request| request.in_force(Duration::ZERO, Some(identity(&data))));
         process.data = Some(data);
         process.state = State::Running;
     }
@@ -198,7 +204,8 @@ impl World {
         let data = self.running_data(at).filter(|_| self.votes(at))?;
         let advertised = self.processes[at].settings.advertises;
         let proven = if self.listener_at(advertised) == Some(at) { urls(advertised) } else { Vec::new() };
-        let update = own_entry::peer_url_update(&members(&data.entries), data.id, &urls(advertised), &proven, Pause::default());
+        let update =
+            own_entry::peer_url_update(&members(&data.entries), data.id, &urls(advertised), &proven, Pause::default());
         self.change_members(at, data.cluster, &update.ok()??);
         Some(())
     }
@@ -231,6 +238,9 @@ impl World {
 
     /// Nothing here asks whether the command is wise, so any harm that it does breaks a property.
     fn follow_advice(&mut self, at: usize) -> Option<()> {
+        // An original's own recovery would multiply the states, and the main model has it.
+        let has_copies = self.processes.iter().any(|process| process.deployment == Deployment::Copies);
+        (!has_copies || self.processes[at].deployment == Deployment::Copies).then_some(())?;
         self.advice_left = self.advice_left.checked_sub(1)?;
         let (seen, plan) = self.plan(at)?;
         let source = match plan.reason.advice()? {
@@ -238,9 +248,8 @@ impl World {
             Advice::ResetEmpty => ResetSource::Empty,
             Advice::RemoveMember(removal) => {
                 let cluster = seen.quorum.ok()?.cluster_id as usize;
-                let runs = (0..self.processes.len()).any(|at| {
-                    self.votes(at) && self.running_data(at).is_some_and(|data| data.id == removal.id)
-                });
+                let runs = (0..self.processes.len())
+                    .any(|at| self.votes(at) && self.running_data(at).is_some_and(|data| data.id == removal.id));
                 self.change_members(at, cluster, &MemberChange::Remove { id: removal.id });
                 self.demand(Property::AdviceIsSafe, !runs && self.has_quorum(cluster));
                 return Some(());

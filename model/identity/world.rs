@@ -182,9 +182,12 @@ impl World {
         let could_serve = |cluster: &usize| {
             let deployment = self.clusters[*cluster].deployment;
             let own = || self.processes.iter().filter(|process| process.deployment == deployment);
-            self.most_voters(*cluster, |voter| own().any(|process| process.data.as_ref().is_some_and(|data| data.id == voter.id)))
+            self.most_voters(*cluster, |voter| {
+                own().any(|process| process.data.as_ref().is_some_and(|data| data.id == voter.id))
+            })
         };
-        let viable: Vec<_> = (0..self.clusters.len()).filter(could_serve).map(|at| self.clusters[at].deployment).collect();
+        let viable: Vec<_> =
+            (0..self.clusters.len()).filter(could_serve).map(|at| self.clusters[at].deployment).collect();
         self.demand(Property::OneCluster, (0..viable.len()).all(|at| !viable[..at].contains(&viable[at])));
     }
 

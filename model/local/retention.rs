@@ -2,8 +2,8 @@
 
 use super::{BOTH, Verdict, demand, sequences};
 use crate::adapter::peer_urls;
-use crate::protocol::{History, Pause};
 use crate::protocol::retention::{Provenance, Retention, expired_set_aside};
+use crate::protocol::{History, Pause};
 use crate::set::Set;
 
 const MINUTE: i64 = 60;

@@ -39,7 +39,9 @@ pub fn search() -> Verdict {
             match decide(&seen).action {
                 Action::SetAside | Action::Fence => is_db_in_place = false,
                 Action::EndorseFounder(endorsement) => endorses = Some(endorsement.founder_nonce),
-                Action::Wait | Action::Exit | Action::StopEtcd | Action::NoteMove(_) | Action::ChangeMembers(_) => break,
+                Action::Wait | Action::Exit | Action::StopEtcd | Action::NoteMove(_) | Action::ChangeMembers(_) => {
+                    break;
+                }
                 Action::Start | Action::Bootstrap | Action::CreateCluster(_) | Action::Join(_) => {
                     demand!(!is_db_in_place, "etcd starts over the db: {case:?}");
                     launches += 1;

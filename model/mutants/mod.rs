@@ -190,7 +190,7 @@ mutants! {
         a_copy_is_remembered: OneProcessPerId, Trial::of(Slip::OneCopied);
         a_copy_speaks_for_its_peers: OneProcessPerId, Trial::of(Slip::AllCopiedWhileDown);
         a_moved_member_waits_for_its_cluster: OneProcessPerId, Trial::of(Slip::AllCopiedWhileDown);
-        a_moved_member_does_not_name_its_old_peers: CanEndWell, Trial::of(Slip::OneCopiedBesideEmpty);
+        a_moved_member_does_not_name_its_old_peers: CanEndWell, Trial::of(Slip::AllCopied);
         every_member_of_a_moved_cluster_answers: NoNeedlessFence, Trial::of(Slip::OneMoved).with_recovery();
 
         // Addresses.

@@ -123,7 +123,8 @@ impl Opener<'_> {
         let undecodable = |error: io::Error| match error.kind() {
             ErrorKind::PermissionDenied => Problem::Locked { is_intact: false },
             _ if pack::needs_larger_window(&error) => Problem::Unreadable(
-                "its zstd window is over the 128 MiB that etcd-init takes; unpack it with `zstd -d --long=31`".to_owned(),
+                "its zstd window is over the 128 MiB that etcd-init takes; unpack it with `zstd -d --long=31`"
+                    .to_owned(),
             ),
             _ => Problem::Damaged(format!("it is truncated or altered ({error})")),
         };

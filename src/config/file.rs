@@ -144,7 +144,8 @@ fn as_typed(kind: Kind, value: &Value) -> Option<String> {
         Value::String(text) => Some(text.clone()),
         Value::Number(number) => {
             // To etcd, `8e9` is a whole number.
-            let digits = number.as_f64().filter(|_| number.is_f64()).map_or(number.to_string(), |float| float.to_string());
+            let digits =
+                number.as_f64().filter(|_| number.is_f64()).map_or(number.to_string(), |float| float.to_string());
             Some(if kind == Kind::Nanos { digits + "ns" } else { digits })
         }
         Value::Array(items) => {

@@ -41,7 +41,10 @@ fn problem_with_listing(settings: &Settings, listed: &ListedMember) -> Option<St
     let advertised = settings.options.subject("initial-advertise-peer-urls");
     let is_at_own_url = |other: &&ListedMember| other.urls.iter().any(|url| settings.peer_urls.contains(url));
     if let Some(other) = settings.members.iter().filter(|other| other.name != listed.name).find(is_at_own_url) {
-        return Some(format!("gives this member's peer URL to {}, as {advertised}; correct ETCD_NAME or that", other.name));
+        return Some(format!(
+            "gives this member's peer URL to {}, as {advertised}; correct ETCD_NAME or that",
+            other.name
+        ));
     }
     // Two names may be one host, which only DNS can tell.
     let may_match = |a: &Url, b: &Url| {
@@ -57,7 +60,9 @@ fn problem_with_listing(settings: &Settings, listed: &ListedMember) -> Option<St
     let urls = url::strings(&listed.urls).join(",");
     let has_several_hosts = listed.urls.iter().any(|url| url.host != listed.urls[0].host);
     if !settings.has_peer_urls && has_several_hosts && settings.is_alone() {
-        Some(format!("has one name for {urls}; {OWN_NAMES} or, if all are this member's, set ETCD_INITIAL_ADVERTISE_PEER_URLS"))
+        Some(format!(
+            "has one name for {urls}; {OWN_NAMES} or, if all are this member's, set ETCD_INITIAL_ADVERTISE_PEER_URLS"
+        ))
     } else if listed.urls.len() > settings.peer_urls.len() {
         Some(format!("has one name for {urls}, but {advertised}; {OWN_NAMES}"))
     } else if listed.urls.len() < settings.peer_urls.len() {
@@ -71,7 +76,8 @@ fn problem_with_listing(settings: &Settings, listed: &ListedMember) -> Option<St
 pub fn check_discovery(settings: &Settings, version: Version, report: &mut Report) {
     let entry = settings.etcd_discovery_option().and_then(|name| settings.options.get(name));
     if let Some(entry) = entry.filter(|entry| entry.opt.home(version).is_none()) {
-        let problem = format!("etcd {version} has no such way to find its peers; unset it, and set ETCD_INITIAL_CLUSTER");
+        let problem =
+            format!("etcd {version} has no such way to find its peers; unset it, and set ETCD_INITIAL_CLUSTER");
         report.error(entry.subject(), problem);
     }
 }

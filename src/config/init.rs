@@ -102,7 +102,8 @@ impl InitSettings {
 }
 
 fn standby_learners(text: &str) -> Result<StandbyLearners, String> {
-    let name_or_url = |word: &str| Ok(if word.contains("://") { Url::parse(word)?.to_string() } else { word.to_owned() });
+    let name_or_url =
+        |word: &str| Ok(if word.contains("://") { Url::parse(word)?.to_string() } else { word.to_owned() });
     value::words(text).map(name_or_url).collect::<Result<_, _>>().map(StandbyLearners)
 }
 

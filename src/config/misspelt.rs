@@ -53,7 +53,11 @@ pub fn find(environment: &[(OsString, OsString)], options: &Options, init: &Init
             && !value.trim().is_empty()
             && !vars::is_recognised(&name)
         {
-            found.push(Misspelling { subject: subject(&name, &value, option), meant: super::table::variable(option), purpose });
+            found.push(Misspelling {
+                subject: subject(&name, &value, option),
+                meant: super::table::variable(option),
+                purpose,
+            });
         }
     }
     for (path, value) in &options.unknown {
@@ -68,7 +72,8 @@ pub fn find(environment: &[(OsString, OsString)], options: &Options, init: &Init
 
 /// Case and separators aside, one slip is allowed for every six letters of the option.
 fn resembles(name: &str, option: &str) -> bool {
-    let letters = |text: &str| text.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_ascii_lowercase();
+    let letters =
+        |text: &str| text.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_ascii_lowercase();
     let slips = option.len() / 6;
     if name.len() > option.len() + "ETCD_CFG_".len() + slips || name.len() < option.len() {
         return false;
@@ -80,7 +85,8 @@ fn resembles(name: &str, option: &str) -> bool {
 
 /// Whatever it is called, as `ETCD_PEERS` or `INITIAL_CLUSTER`.
 fn is_a_member_list(name: &str, value: &str) -> bool {
-    let is_about_etcd = name.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("etcd")) || name == "INITIAL_CLUSTER";
+    let is_about_etcd =
+        name.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("etcd")) || name == "INITIAL_CLUSTER";
     let lists_several = |url: Url| member_list::parse(value, &url).is_ok_and(|members| members.len() > 1);
     is_about_etcd
         && value.contains("=http")

@@ -24,7 +24,8 @@ pub fn first_proxied_peer(environment: &[(OsString, OsString)], settings: &Setti
     let is_proxied =
         |url: &Url| !url.is_loopback() && url.to_string().parse().is_ok_and(|uri| proxies.intercept(&uri).is_some());
     let listed = settings.others().flat_map(|member| member.urls.clone());
-    let in_domain = settings.init.cluster_domain.iter().map(|domain| settings.peer_urls[0].with_host(format!("any.{domain}")));
+    let in_domain =
+        settings.init.cluster_domain.iter().map(|domain| settings.peer_urls[0].with_host(format!("any.{domain}")));
     let url = listed.chain(in_domain).find(is_proxied)?;
     Some(ProxiedPeer { variable: if url.is_tls() { "HTTPS_PROXY" } else { "HTTP_PROXY" }, host: url.host })
 }

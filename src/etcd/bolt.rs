@@ -183,7 +183,8 @@ impl Page<'_> {
             let key_length = number(self.head, at + 8, 4)?;
             let value_length = number(self.head, at + 12, 4)?;
             bytes_left = bytes_left.checked_sub(key_length + value_length).ok_or_else(damaged)?;
-            pairs.push(Pair { key: self.item(start, key_length)?, value: self.item(start + key_length, value_length)? });
+            pairs
+                .push(Pair { key: self.item(start, key_length)?, value: self.item(start + key_length, value_length)? });
         }
         Ok(pairs)
     }
@@ -217,7 +218,8 @@ impl Meta {
         let sum = meta[..META_SUMMED].iter().fold(0xcbf2_9ce4_8422_2325, fnv);
         let parsed =
             Self { page_size: field(8, 4)?, root: field(16, 8)?, pages: field(40, 8)?, transaction: field(48, 8)? };
-        (field(0, 4)? == MAGIC && (512..=MAX_PAGE_SIZE).contains(&parsed.page_size) && field(META_SUMMED, 8)? == sum).then_some(parsed)
+        (field(0, 4)? == MAGIC && (512..=MAX_PAGE_SIZE).contains(&parsed.page_size) && field(META_SUMMED, 8)? == sum)
+            .then_some(parsed)
     }
 }
 

@@ -32,6 +32,8 @@ pub(super) fn recorded_hash(value: &[u8], cluster_id: u64) -> Option<u64> {
 impl EtcdClient {
     pub async fn record_token(&self, cluster_id: u64, hash: u64) -> Result<(), EtcdError> {
         let json = &serde_json::to_vec(&TokenRecord { version: 1, cluster_id, hash }).expect("numbers are valid JSON");
-        self.call(CHANGE_TIMEOUT, |mut etcd| async move { etcd.put(TOKEN_KEY, json.clone(), None).await }).await.map(drop)
+        self.call(CHANGE_TIMEOUT, |mut etcd| async move { etcd.put(TOKEN_KEY, json.clone(), None).await })
+            .await
+            .map(drop)
     }
 }

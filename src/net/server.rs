@@ -72,7 +72,8 @@ impl Listeners {
     }
 
     pub fn add_socket(&mut self, listener: UnixListener, handler: impl Handler) {
-        let next = async move || listener.accept().await.map(|(stream, _)| Caller { stream: Box::new(stream), address: None });
+        let next =
+            async move || listener.accept().await.map(|(stream, _)| Caller { stream: Box::new(stream), address: None });
         self.0.spawn_local(accept(next, None, handler));
     }
 

@@ -41,14 +41,14 @@ pub(super) fn check_own(seen: &Observation, quorum: &ConfirmedMemberList) -> Res
     if rule!(a_member_joins_only_a_cluster_with_its_token, has_other_token, without: false) {
         return Err(Reason::TokenDiffers { cluster_id });
     }
-    if let Some(namesake) = namesake_among(&quorum.members, &seen.me) {
-        return Err(Reason::NameTaken { entry: namesake.clone(), removal: safe_removal(seen, quorum, namesake) });
-    }
     // Hazard: a mistyped peer URL enters the member list, and nobody can dial that voter.
     // Rule: a member asks only once it has reached its own waiting room at that URL.
     // Enough: the waiting room answers with a nonce that no other process has.
     if rule!(a_member_asks_only_at_a_proven_url, seen.own_address != OwnAddress::Mine, without: false) {
         return Err(Reason::OwnAddressUnproven { peer_urls: seen.me.peer_urls.clone() });
+    }
+    if let Some(namesake) = namesake_among(&quorum.members, &seen.me) {
+        return Err(Reason::NameTaken { entry: namesake.clone(), removal: safe_removal(seen, quorum, namesake) });
     }
     Ok(())
 }
@@ -76,7 +76,8 @@ fn leads_back(seen: &LeaderObservation, peer: &Peer, report: &PeerReport) -> boo
 
 /// A list may spell an address in another way than its member advertises it, so an answer from there counts too.
 fn is_member_at(urls: &[String], list: &ConfirmedMemberList, peers: &[Peer]) -> bool {
-    let runs_this_cluster = |peer: &Peer| peer.answer.member_list().is_some_and(|own| own.cluster_id == list.cluster_id);
+    let runs_this_cluster =
+        |peer: &Peer| peer.answer.member_list().is_some_and(|own| own.cluster_id == list.cluster_id);
     list.members.iter().any(|member| member.is_at(urls))
         || peers.iter().any(|peer| url::share_address(&peer.urls, urls) && runs_this_cluster(peer))
 }

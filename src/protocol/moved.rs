@@ -110,13 +110,16 @@ pub(super) fn hold_back(seen: &Observation, data: &Data) -> Option<Plan> {
 
 /// Hazard: a whole set of copies waits while its original is down, and the original starts one member at a time. A copy
 /// whose own original is still down hears its cluster, and takes that for a move.
-/// Rule: a member is a copy if a peer is: one that knows it, or whose data also runs at its former address.
+/// Rule: a member is a copy if a peer is: one that knows it, or that also answers at its former address.
 /// Enough: volumes are copied together, and the first original to start is the original of one of them.
 fn came_with_a_copy(seen: &Observation, data: &Data) -> bool {
-    let also_runs = |member: &Member| data.identity.is_some_and(|own| seen.list_from(member, own.cluster_id).is_some());
+    let has_also_stayed = |member: &Member| {
+        let runs = data.identity.is_some_and(|own| seen.list_from(member, own.cluster_id).is_some());
+        runs || seen.peer_reports().any(|report| !report.is_empty && member.is_at(&report.peer_urls))
+    };
     let is_copied = |member: &Member| {
         let is_known = seen.peer_reports().any(|report| report.moved == Some(Move::copy_of(member.id)));
-        is_known || (has_moved(seen, member) && also_runs(member))
+        is_known || (has_moved(seen, member) && has_also_stayed(member))
     };
     let has_copied_peer = rule!(a_copy_speaks_for_its_peers, data.members.iter().any(is_copied), without: false);
     has_copied_peer && !seen.policy.pause.is_on()

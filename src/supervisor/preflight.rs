@@ -59,7 +59,9 @@ async fn check_lone_listing(settings: &Settings, report: &mut Report) {
         }
         if !listed_addresses.iter().any(|address| own_addresses.contains(address)) {
             let advertised = settings.options.subject("initial-advertise-peer-urls");
-            let problem = format!("gives this member {url}, but {advertised}, which DNS does not show to be the same host; make them equal");
+            let problem = format!(
+                "gives this member {url}, but {advertised}, which DNS does not show to be the same host; make them equal"
+            );
             return report.error(settings.options.subject("initial-cluster"), problem);
         }
     }

@@ -68,7 +68,8 @@ async fn compare(shared: &TaskContext, identity: Identity) -> Result<Option<Rest
         return Ok(None);
     }
     let others = voters(&members).filter(|voter| voter.id != identity.member_id);
-    let answers: Vec<_> = join_all(others.map(|voter| ask(context, voter, &applied))).await.into_iter().flatten().collect();
+    let answers: Vec<_> =
+        join_all(others.map(|voter| ask(context, voter, &applied))).await.into_iter().flatten().collect();
     let seen = AheadObservation {
         voters: voters(&members).count(),
         comparisons: answers.iter().map(|(comparison, _)| comparison.clone()).collect(),

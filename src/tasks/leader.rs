@@ -123,7 +123,9 @@ impl Leader<'_> {
             Ok(_) => {}
             Err(FailedRound { error, .. }) if error.is_bad_password() => tokio::time::sleep(BAD_PASSWORD_DELAY).await,
             Err(FailedRound { error, .. }) if error.is_unanswered() => {}
-            Err(FailedRound { reason: Some(reason), error }) => self.failed_changes.log(Mode::Wait, &reason, Some(&error.into())),
+            Err(FailedRound { reason: Some(reason), error }) => {
+                self.failed_changes.log(Mode::Wait, &reason, Some(&error.into()))
+            }
             Err(FailedRound { reason: None, error }) => self.log.warn(format!("Waiting: {error}")),
         }
         false

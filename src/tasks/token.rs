@@ -16,7 +16,8 @@ pub async fn record(shared: &TaskContext, stop: &StopSignal) -> Option<Restart> 
     let identity = shared.once_client_port_opens().await;
     let backoff = Backoff::default();
     loop {
-        let record = async { shared.etcd.client().await?.record_token(identity.cluster_id, token::hash(settings)).await };
+        let record =
+            async { shared.etcd.client().await?.record_token(identity.cluster_id, token::hash(settings)).await };
         match stop.finish(record).await {
             Err(error) if error.is_unanswered() => backoff.wait().await,
             // Restored data can refuse the write for good, with an alarm or another password.

@@ -57,7 +57,8 @@ fn etcds_default_dirs(settings: &Settings) -> [PathBuf; 3] {
 /// Debian's and Red Hat's units keep the data one level below `/var/lib/etcd`.
 fn packagers_dirs(settings: &Settings) -> Vec<PathBuf> {
     let parent = if settings.has_data_dir { &settings.data_dir } else { Path::new("/var/lib/etcd") };
-    let mut dirs = ["default", "default.etcd", &format!("{}.etcd", settings.name)].map(|name| parent.join(name)).to_vec();
+    let mut dirs =
+        ["default", "default.etcd", &format!("{}.etcd", settings.name)].map(|name| parent.join(name)).to_vec();
     if !settings.has_data_dir {
         dirs.extend(etcds_default_dirs(settings));
     }

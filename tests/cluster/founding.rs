@@ -23,7 +23,7 @@ fn form_in_order(version: &str, [first, second, last]: [usize; 3]) {
     cluster[first].start().logs(&["Waiting: no answer from", &missing]);
     cluster[second].start();
     for index in [first, second] {
-        cluster[index].logs(&["Waiting: no answer from", &format!("`etcd-init reset --without {missing}`")]);
+        cluster[index].logs(&["Waiting: no answer from", &missing]);
         assert!(!cluster[index].has_data());
     }
     cluster[last].start();
@@ -33,10 +33,15 @@ fn form_in_order(version: &str, [first, second, last]: [usize; 3]) {
 }
 
 #[test]
-fn a_long_wait_is_repeated_in_the_log_and_still_ends_in_a_cluster() {
+fn a_wait_starts_short_and_is_advised_on_only_after_minutes_and_still_ends_in_a_cluster() {
     let mut cluster = Cluster::plain(3);
-    cluster.start(0..2);
-    until("the reminder", || cluster[0].log().matches("--without m-2`").count() >= 2);
+    let first = cluster.start(0..2)[0].logs(&["Waiting: no answer from m-2"]);
+    assert!(first.contains("INFO") && !first.contains("podManagementPolicy"), "{first}");
+    let warnings = || cluster[0].log().lines().filter(|line| line.contains("WARN") && line.contains("m-2")).count();
+    until("the reminder", || warnings() >= 3);
+    assert!(!cluster[0].log().contains("reset"));
+    cluster[0].logs(&["WARN", "If a member is gone for good, run `etcd-init reset`"]);
+    cluster[0].run(&["reset", "--yes"]).fails_saying(&["--without m-2"]);
     assert!(!cluster[0].has_data() && !cluster[1].has_data());
     cluster.start(2..3).settles(0..3);
 }
@@ -60,7 +65,7 @@ fn a_member_started_alone_names_parallel_start_and_stays_live() {
 #[test]
 fn the_override_founds_without_the_missing_member_which_can_join_later() {
     let mut cluster = Cluster::plain(3);
-    cluster.start(0..2)[1].logs(&["--without m-2`"]);
+    cluster.start(0..2)[1].logs(&["Waiting: no answer from m-2"]);
     cluster[1].run(&["reset", "--without", "m-2"]).fails_saying(&["--yes"]);
     cluster[1].run(&["reset", "--without", "m-7", "--yes"]).fails_saying(&["not in the roster"]);
     cluster[1].run(&["reset", "--without", "m-2", "--yes"]).succeeds();
@@ -114,7 +119,7 @@ fn empty_volumes_that_are_declared_existing_wait_for_a_reset() {
     cluster[1].set("ETCD_INITIAL_CLUSTER_STATE", "existing");
     cluster.start(0..2)[0].logs(&[
         "may have existed before: on m-1, ETCD_INITIAL_CLUSTER_STATE is existing",
-        "`etcd-init reset --empty`",
+        "set ETCD_DISASTER_RECOVERY=yes",
     ]);
     cluster[0].run(&["reset", "--empty", "--yes"]).succeeds();
     cluster.settles(0..2);

@@ -28,9 +28,9 @@ fn newcomers_that_are_cut_off_never_found_and_join_after_the_partition(security:
     cluster.list(0..3).start(1..3);
     for index in 1..3 {
         // They see each other, and wait for the first alone.
-        cluster[index].logs(&["Waiting: no answer from m-0", "no answer in time", "--without m-0`"]);
+        cluster[index].logs(&["Waiting: no answer from m-0", "no answer in time"]);
     }
-    until("the reminder", || cluster[1].log().matches("--without m-0`").count() >= 2);
+    until("the reminder", || cluster[1].log().matches("Waiting: no answer from m-0").count() >= 3);
     assert!(!cluster[1].has_data() && !cluster[2].has_data());
     link.heal();
     cluster.settles(0..3);

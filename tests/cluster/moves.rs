@@ -1,6 +1,7 @@
 //! Volumes that turn up at another address than their data names: moves, copies and mistyped URLs.
 
 use std::ops::Range;
+use std::path::Path;
 
 use crate::support::*;
 
@@ -49,8 +50,7 @@ fn copies_leave_their_original_alone_and_become_a_cluster_by_a_reset(security: S
         let mut copy = copy_of(&mut original, NEWEST, security);
         let (entries, writer) = (original.entries(0), original.writer());
 
-        // The copies may have the original's store in their settings, so even with recovery on they wait for a person.
-        copy.set("ETCD_DISASTER_RECOVERY", "yes").start(0..3);
+        copy.start(0..3);
         for index in 0..3 {
             copy[index].logs(&["Waiting: this volume is a copy of", original[index].peer_url()]);
         }
@@ -69,6 +69,27 @@ fn copies_leave_their_original_alone_and_become_a_cluster_by_a_reset(security: S
         copy.stop(0..3, SIGTERM);
         assert_eq!(original.entries(0), entries);
         original.holds_all_of(writer, 0..3);
+    });
+}
+
+#[test]
+fn with_recovery_on_copies_become_a_cluster_and_never_prune_their_originals_snapshots() {
+    in_own_network(|| {
+        let mut original = Cluster::plain(3);
+        original.set("ETCD_SNAPSHOT_HISTORY_LIMIT", "0").form_until_ready(3);
+        original.put(0, "before", "the copy");
+        let saved = original.save(0);
+        let mut copy = copy_of(&mut original, NEWEST, Security::Plain);
+        let entries = original.entries(0);
+        copy.set("ETCD_DISASTER_RECOVERY", "yes").set("ETCD_SNAPSHOTS_DIR", original.path("snapshots"));
+        copy.form_until_ready(3);
+        assert_eq!(copy.get(0, "before").as_deref(), Some("the copy"));
+        assert_eq!(original.entries(0), entries);
+
+        let older = copy.save(0);
+        copy.put(0, "after", "the copy");
+        copy.save(0);
+        assert!(Path::new(&saved).exists() && !Path::new(&older).exists());
     });
 }
 
@@ -119,6 +140,22 @@ fn a_mistyped_peer_url_stops_the_roll_at_its_first_member(security: Security) {
         }
         assert_eq!(cluster.entries(0), entries);
         cluster.holds_all_of(writer, 0..3);
+    });
+}
+
+#[test]
+fn a_mistyped_peer_url_is_neither_added_nor_promoted() {
+    in_own_network(|| {
+        let mut cluster = Cluster::plain(1);
+        cluster.form_until_ready(1);
+        let mistyped = with_other_port(cluster[1].peer_url());
+        cluster[1].set("ETCD_INITIAL_ADVERTISE_PEER_URLS", &mistyped);
+        cluster.list(0..2)[1].start().logs(&["WARN", "does not reach itself on", &mistyped]);
+        assert_eq!(cluster.entries(0).len(), 1);
+
+        cluster[0].run(&["etcdctl", "member", "add", "m-1", "--learner", "--peer-urls", &mistyped]).succeeds();
+        cluster[1].logs(&["still a learner", "does not lead to it"]);
+        assert!(cluster.entries(0)[1].learner);
     });
 }
 

@@ -85,6 +85,24 @@ fn alarms_are_seen_with_no_login(version: &str) {
     assert!(cluster[0].fetch("/status").1.contains("CORRUPT"));
 }
 
+/// From 3.4.42 on, `/health` hides an alarm behind a failed login. Here it is out of reach instead.
+#[test]
+fn an_alarm_is_seen_without_etcds_health_route() {
+    let mut cluster = Cluster::plain(1);
+    cluster.set("ETCD_LISTEN_CLIENT_HTTP_URLS", "unix://http:0");
+    let id = cluster.form_until_ready(1)["m-0"];
+    cluster[0].run(&["pause"]).succeeds();
+    std::fs::remove_file(cluster[0].home.join("http:0")).unwrap();
+    cluster[0].run(&["health", "ready"]).succeeds();
+    let mut options = AlarmOptions::new();
+    options.with_member(id);
+    let raise = async |mut etcd: etcd_client::Client| {
+        etcd.alarm(AlarmAction::Activate, AlarmType::Corrupt, Some(options)).await
+    };
+    cluster.access.call(cluster[0].client_url(), raise).unwrap();
+    until("it is not ready", || cluster[0].run(&["health", "ready"]).err.contains("CORRUPT"));
+}
+
 #[test]
 fn an_etcd_that_is_slow_to_load_is_live_and_is_left_to_finish() {
     let mut cluster = Cluster::plain(1);

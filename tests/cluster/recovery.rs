@@ -67,7 +67,7 @@ fn with_no_snapshot_that_verifies_it_waits_for_one() {
     cluster.stop(0..1, SIGKILL).wipe(0..1).start(0..1)[0].logs(&[
         "Waiting",
         "none verifies",
-        "`etcd-init reset --empty`",
+        "To restore, provide a snapshot",
     ]);
     fs::rename(held_back, file).unwrap();
     assert_eq!(cluster.get(0, "key").as_deref(), Some("value"));

@@ -39,7 +39,7 @@ fn with_recovery_off_it_waits_for_a_reset_in_a_running_member(security: Security
 fn a_survivor_goes_on_alone_once_a_person_has_typed_yes() {
     let mut cluster = formed(3, NEWEST, Security::Plain);
     cluster.put(0, "key", "value");
-    cluster.stop(1..3, SIGKILL)[0].logs(&["Waiting", "`etcd-init reset --without m-1 m-2`"]);
+    cluster.stop(1..3, SIGKILL)[0].logs(&["Waiting", "no answer from m-1", "no answer from m-2"]);
     let type_in = |answer: &str| {
         let line = format!("echo {answer} | script -qec '{INIT} reset --without m-1,m-2' /dev/null");
         Ran::of(cluster[0].in_namespace("sh").args(["-c", &line]))

@@ -68,7 +68,7 @@ fn two_wiped_members_wait_while_the_third_is_silent_or_alone() {
     cluster.form(3);
     cluster[2].becomes_ready();
     cluster.stop(0..3, SIGKILL).wipe(0..2).start(0..2);
-    cluster[0].logs(&["Waiting", "--without m-2`"]);
+    cluster[0].logs(&["Waiting: no answer from m-2"]);
     cluster[2].start();
     cluster[0].logs(&["Waiting", "m-2 runs cluster", "founds nothing"]);
     cluster[2].logs(&["etcd has no quorum", "m-0 has no data", "m-1 has no data"]);

@@ -145,7 +145,7 @@ fn two_wiped_members_that_are_cut_off_wait_and_then_the_survivor_wins() {
 
     links.iter().for_each(Proxy::cut);
     cluster.stop(0..2, SIGKILL).wipe(0..2).start(0..2);
-    (0..2).for_each(|index| drop(cluster[index].logs(&["Waiting: no answer from m-2", "--without m-2`"])));
+    (0..2).for_each(|index| drop(cluster[index].logs(&["Waiting: no answer from m-2"])));
     cluster[2].logs(&["Waiting: etcd has no quorum", "no answer from m-0", "no answer from m-1"]);
     assert!(!cluster[0].has_data() && !cluster[1].has_data() && cluster[2].set_aside().is_empty());
     links.iter().for_each(Proxy::heal);
@@ -161,7 +161,7 @@ fn a_late_member_of_the_old_history_is_set_aside_and_joins(security: Security) {
     cluster.put(2, "key", "only in the old history");
     cluster.stop(0..3, SIGKILL).wipe(0..2);
     fs::remove_dir_all(cluster.path("snapshots/.etcd-init")).unwrap();
-    cluster.start(0..2)[0].logs(&["--without m-2`"]);
+    cluster.start(0..2)[0].logs(&["Waiting: no answer from m-2"]);
     cluster[0].run(&["reset", "--without", "m-2", "--yes"]).succeeds();
     cluster.settles(0..2);
 

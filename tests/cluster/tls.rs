@@ -94,7 +94,7 @@ fn a_running_leader_picks_up_rotated_certificates() {
 fn a_key_that_only_etcd_can_use_never_stops_a_member_with_data() {
     let mut cluster = Cluster::plain(1);
     cluster.form(1);
-    let (certificate, key) = self_signed(&cluster, &["ec", "-pkeyopt", "ec_paramgen_curve:P-521"]);
+    let (certificate, key) = self_signed(&cluster, &["rsa:1024"]);
     cluster.stop(0..1, SIGTERM).set("ETCD_PEER_CERT_FILE", certificate).set("ETCD_PEER_KEY_FILE", key).form(1);
     cluster[0].logs(&["WARN", "ETCD_PEER_KEY_FILE", "cannot use this pair"]);
 

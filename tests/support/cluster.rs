@@ -311,9 +311,12 @@ impl Cluster {
     pub fn show_logs(&self) {
         for member in &self.members {
             let log = member.whole_log();
-            let ours = log
-                .lines()
-                .filter(|line| line.get(10..11) == Some("T") || line.contains("fatal") || line.contains("panic"));
+            let ours = log.lines().filter(|line| {
+                line.get(10..11) == Some("T")
+                    || line.contains("\"message\":")
+                    || line.contains("fatal")
+                    || line.contains("panic")
+            });
             ours.for_each(|line| eprintln!("{}: {line}", member.name));
         }
     }

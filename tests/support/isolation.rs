@@ -1,6 +1,6 @@
 //! Runs a test with a network, mounts and processes of its own, which all end with it.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use super::Ran;
 
@@ -19,6 +19,10 @@ pub fn in_own_network(test: impl FnOnce()) {
     }
     command.args(["--net", "--pid", "--fork", "--kill-child", "--mount-proc"]).arg(std::env::current_exe().unwrap());
     command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]).env(IS_ISOLATED, "yes");
+    // A soak shows its progress.
+    if std::env::args().any(|argument| argument == "--nocapture") {
+        command.stderr(Stdio::inherit());
+    }
     let ran = Ran::of(&mut command).succeeds();
     assert!(ran.out.contains("1 passed"), "{}", ran.out);
     ran.out.lines().filter(|line| line.starts_with("measured: ")).for_each(|line| println!("{line}"));

@@ -227,6 +227,20 @@ impl Member {
         assert_eq!(status, None, "the init of {} exited", self.name);
     }
 
+    /// Kills it, unless it has ended or was never started.
+    pub fn halt(&mut self) {
+        if let Some(mut process) = self.process.take()
+            && process.try_wait().unwrap().is_none()
+        {
+            // The init goes first, so that unshare returns only once the namespace is empty.
+            match children_of(Pid::from_raw(process.id() as i32)).pop() {
+                Some(init) => drop(kill(init, SIGKILL)),
+                None => drop(process.kill()),
+            }
+            process.wait().unwrap();
+        }
+    }
+
     pub fn wipe(&mut self) -> &mut Self {
         assert!(self.process.is_none());
         fs::remove_dir_all(self.data_dir()).unwrap();
@@ -276,15 +290,6 @@ impl Member {
 
 impl Drop for Member {
     fn drop(&mut self) {
-        if let Some(mut process) = self.process.take()
-            && process.try_wait().unwrap().is_none()
-        {
-            // The init goes first, so that unshare returns only once the namespace is empty.
-            match children_of(Pid::from_raw(process.id() as i32)).pop() {
-                Some(init) => drop(kill(init, SIGKILL)),
-                None => drop(process.kill()),
-            }
-            process.wait().unwrap();
-        }
+        self.halt();
     }
 }

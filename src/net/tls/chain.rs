@@ -110,8 +110,12 @@ fn check_alone(certificate: &X509Certificate<'_>, usage: Usage) -> Result<(), St
     for extension in certificate.extensions() {
         match extension.parsed_extension() {
             ParsedExtension::ExtendedKeyUsage(allowed) => match usage {
-                Usage::Server if !allowed.any && !allowed.server_auth => return Err("lacks the usage serverAuth".into()),
-                Usage::Client if !allowed.any && !allowed.client_auth => return Err("lacks the usage clientAuth".into()),
+                Usage::Server if !allowed.any && !allowed.server_auth => {
+                    return Err("lacks the usage serverAuth".into());
+                }
+                Usage::Client if !allowed.any && !allowed.client_auth => {
+                    return Err("lacks the usage clientAuth".into());
+                }
                 Usage::Server | Usage::Client => {}
             },
             ParsedExtension::BasicConstraints(_)

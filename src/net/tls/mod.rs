@@ -165,7 +165,8 @@ fn with_etcds_protocols(settings: &Settings) -> Result<ConfigBuilder<ServerConfi
     let allowed = options.list("cipher-suites");
     // Go's older name for a ChaCha20 suite leaves out the hash.
     let is_named = |name: &str| allowed.iter().any(|allowed| name.starts_with(allowed));
-    let is_allowed = |suite: &SupportedCipherSuite| suite.tls13().is_some() || suite.suite().as_str().is_some_and(is_named);
+    let is_allowed =
+        |suite: &SupportedCipherSuite| suite.tls13().is_some() || suite.suite().as_str().is_some_and(is_named);
     let mut provider = Arc::unwrap_or_clone(provider());
     provider.cipher_suites.retain(|suite| allowed.is_empty() || is_allowed(suite));
 

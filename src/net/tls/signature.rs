@@ -50,8 +50,11 @@ impl Algorithm {
     /// `None` for one that Go does not take on a certificate.
     pub fn named_by(identifier: &AlgorithmIdentifier<'_>) -> Option<Self> {
         if let Ok(SignatureAlgorithm::RSASSA_PSS(parameters)) = SignatureAlgorithm::try_from(identifier) {
-            let hashes =
-                [(oid::OID_NIST_HASH_SHA256, Sha256), (oid::OID_NIST_HASH_SHA384, Sha384), (oid::OID_NIST_HASH_SHA512, Sha512)];
+            let hashes = [
+                (oid::OID_NIST_HASH_SHA256, Sha256),
+                (oid::OID_NIST_HASH_SHA384, Sha384),
+                (oid::OID_NIST_HASH_SHA512, Sha512),
+            ];
             let (_, hash) = hashes.into_iter().find(|(id, _)| id == parameters.hash_algorithm_oid())?;
             return Some(Self::RsaPss(hash));
         }

@@ -145,11 +145,14 @@ impl Reason {
             }
             Self::NameTaken { removal: None, .. } => "Give this member its own ETCD_NAME",
             Self::NameTaken { .. } => {
-                return advised("That one does not answer. Give this member its own ETCD_NAME or, if it replaces that one,");
+                return advised(
+                    "That one does not answer. Give this member its own ETCD_NAME or, if it replaces that one,",
+                );
             }
             Self::PeerListsOldId { .. } => "Let it catch up, or stop it",
             Self::NotAdmitted { .. } => {
-                let next = recover().unwrap_or("If most have lost their data, a recovery follows once all answer".into());
+                let next =
+                    recover().unwrap_or("If most have lost their data, a recovery follows once all answer".into());
                 return Some(format!(
                     "A member with no data founds nothing while a peer uses some. Start the other voters. {next}"
                 ));
@@ -167,7 +170,9 @@ impl Reason {
                 return or_recover("Start the other members, or restart this one to try again");
             }
             Self::RemovedAwaitingQuorum { .. } => return or_recover("Start the other members"),
-            Self::DamagedAwaitingQuorum { .. } => return or_recover("Start the other members, or repair it and restart"),
+            Self::DamagedAwaitingQuorum { .. } => {
+                return or_recover("Start the other members, or repair it and restart");
+            }
             Self::Parked { .. } => "Restart it to rejoin with its data set aside",
             Self::DamagedAgain { .. } => "Replace the volume",
 

@@ -138,7 +138,10 @@ impl Reason {
                 join(voters.iter().map(located), ", ")
             ),
             Self::TokenDiffers { cluster_id } => {
-                write!(f, "a peer runs cluster {cluster_id:x}, which was founded with another ETCD_INITIAL_CLUSTER_TOKEN")
+                write!(
+                    f,
+                    "a peer runs cluster {cluster_id:x}, which was founded with another ETCD_INITIAL_CLUSTER_TOKEN"
+                )
             }
             Self::NameTaken { entry, .. } => write!(f, "the cluster already has {}", located(entry)),
             Self::QueuedBehindLearner { learner, .. } => {

@@ -1,0 +1,6 @@
+//! What plain etcd accepts, the init accepts, and no more.
+
+mod certificates;
+mod config_files;
+mod listeners;
+mod surroundings;
