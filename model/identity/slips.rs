@@ -148,7 +148,10 @@ impl Slip {
                 world.processes[3].settings = world.processes[0].settings.clone();
                 world.change(3, move_to(ELSEWHERE)).is_unwanted = true;
             }
-            Self::AllCopiedWhileDown => (0..3).for_each(|at| world.processes[at].state = State::Down),
+            Self::AllCopiedWhileDown => {
+                (0..3).for_each(|at| world.processes[at].state = State::Down);
+                world.stops_left = 0;
+            }
             _ => {}
         }
     }
