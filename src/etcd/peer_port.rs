@@ -56,10 +56,11 @@ pub fn expect_ok(reply: &Reply) -> Result<(), EtcdError> {
 pub(super) fn parse_member_list(reply: &Reply) -> Result<LocalMemberList, EtcdError> {
     expect_ok(reply)?;
     let cluster_id = reply.header(CLUSTER_ID_HEADER).and_then(|id| u64::from_str_radix(id, 16).ok());
-    let members: Vec<StoredMember> = serde_json::from_slice(&reply.body).map_err(|_| not_a_peer_port())?;
+    // A joiner that restarts before it has applied anything knows no members, and says `null`.
+    let members: Option<Vec<StoredMember>> = serde_json::from_slice(&reply.body).map_err(|_| not_a_peer_port())?;
     Ok(LocalMemberList {
         cluster_id: cluster_id.ok_or_else(not_a_peer_port)?,
-        members: members.into_iter().map(Member::from).collect(),
+        members: members.into_iter().flatten().map(Member::from).collect(),
         has_removed_asker: false,
     })
 }

@@ -40,6 +40,12 @@ impl Comparison {
 }
 
 impl AheadObservation {
+    /// Whether the cluster was shown to have the write, so that there is no need to ask again.
+    pub fn agrees(&self) -> bool {
+        let has_answer = self.voters == 1 || !self.comparisons.is_empty();
+        has_answer && self.comparisons.iter().all(|comparison| *comparison == Comparison::Same)
+    }
+
     /// Whether this member's data is to be noted as of no use to its cluster, so that it is set aside.
     ///
     /// Hazard: one voter's data is corrupt, and sound members that compare themselves with it give up theirs.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result, ensure};
 use futures_util::future::join_all;
 use tokio::time::timeout;
 use tracing::{debug, error};
@@ -39,19 +39,39 @@ pub async fn watch(shared: &TaskContext) -> Option<Restart> {
 
     shared.once_serving_as_voter().await;
     let mut events = shared.etcd.events.clone();
-    let mut compared_term = None;
+    let mut retry_delay = None;
     loop {
-        if let Ok(own) = shared.etcd.status(identity.member_id).await
-            && *compared_term.get_or_insert(own.status.term) != own.status.term
-        {
-            match compare(shared, identity).await {
-                Ok(None) => compared_term = Some(own.status.term),
-                Ok(restart) => return restart,
-                Err(error) => debug!("Cannot compare this member's history with the others': {error:#}"),
+        let has_line = events.wait(retry_delay.unwrap_or(MAX_DELAY)).await;
+        if !has_line && retry_delay.is_none() && events.are_delivered() {
+            continue;
+        }
+        match compare_in_a_new_term(shared, identity).await {
+            Ok(None) => retry_delay = None,
+            Ok(restart) => return restart,
+            Err(error) => {
+                debug!("Cannot compare this member's history with the others': {error:#}");
+                retry_delay = Some(retry_delay.map_or(FIRST_DELAY, |delay: Duration| (delay * 2).min(MAX_DELAY)));
             }
         }
-        events.wait(MAX_DELAY).await;
     }
+}
+
+/// The term in a status is that of the last applied entry. A member that is ahead applies no more, so its own status never
+/// shows the new term, and only the leader's does.
+async fn compare_in_a_new_term(shared: &TaskContext, identity: Identity) -> Result<Option<Restart>> {
+    let leader_id = shared.etcd.status(identity.member_id).await?.status.leader_id;
+    if leader_id == identity.member_id {
+        return Ok(None);
+    }
+    let members = shared.etcd.member_list().await?.members;
+    let leader = member_with_id(&members, leader_id).context("there is no leader")?;
+    let leader = shared.context.connector.reach(leader).await?.client;
+    leader.read_through_quorum().await?;
+    let leaders_term = leader.status().await?.term;
+    if shared.etcd.status(identity.member_id).await?.status.term >= leaders_term {
+        return Ok(None);
+    }
+    compare(shared, identity).await
 }
 
 /// Asks for a restart once this member's data is noted as ahead.
@@ -76,7 +96,10 @@ async fn compare(shared: &TaskContext, identity: Identity) -> Result<Option<Rest
         pause: context.pause(),
     };
     let lacking = answers.iter().find(|(comparison, _)| *comparison != Comparison::Same);
-    let Some((_, voter)) = lacking.filter(|_| seen.is_ahead()) else { return Ok(None) };
+    let Some((_, voter)) = lacking.filter(|_| seen.is_ahead()) else {
+        ensure!(seen.agrees(), "too few voters agree");
+        return Ok(None);
+    };
 
     let loss = describe_loss(context, voter, applied.last_write).await;
     context.volume.note_lost_writes(&loss)?;

@@ -14,7 +14,8 @@ fn one_stray_host_in_one_list_draws_nobody_into_a_stranger() {
         let wrong = right.replace(cluster[2].peer_url(), stranger[2].peer_url());
         cluster[0].set("ETCD_INITIAL_CLUSTER", wrong);
         cluster.start(0..3);
-        for index in 0..3 {
+        // m-2 asks nobody who has its own name, and so only awaits the others.
+        for index in 0..2 {
             cluster[index].logs(&["Waiting", "little in common with this member's list", stranger[0].peer_url()]);
         }
 
@@ -91,9 +92,9 @@ fn a_standby_learner_stays_one() {
 fn a_wiped_member_under_another_members_name_waits() {
     let mut cluster = Cluster::plain(3);
     let ids = cluster.form_until_ready(3);
-    cluster.stop(2..3, SIGKILL).wipe(2..3)[2].set("ETCD_NAME", "m-1").unset("ETCD_INITIAL_CLUSTER");
-    let first = format!("m-0={}", cluster[0].peer_url());
-    cluster[2].set("ETCD_INITIAL_CLUSTER", first).start();
+    cluster.stop(2..3, SIGKILL).wipe(2..3)[2].set("ETCD_NAME", "m-1");
+    let list = format!("m-0={},m-1={}", cluster[0].peer_url(), cluster[2].peer_url());
+    cluster[2].set("ETCD_INITIAL_CLUSTER", list).start();
     let waiting = format!("Waiting: the cluster already has m-1 (id {:x})", ids["m-1"]);
     // By the reminder, the leader has looked at the roster several times.
     until("the reminder", || cluster[2].log().matches(&waiting).count() >= 2);

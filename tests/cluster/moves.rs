@@ -107,11 +107,9 @@ fn a_lone_copy_stays_one_while_its_original_is_down(version: &str) {
         copy.stop(2..3, SIGKILL)[2].start().logs(&["Waiting: this volume is a copy of"]);
         assert_eq!(original.entries(0), entries);
 
-        // A pause is how a person says that the copy is to take its original's place.
+        // A pause is how a person says that it is to start all the same.
         copy[2].run(&["pause"]).succeeds();
-        copy[2].becomes_ready();
-        copy[2].run(&["resume"]).succeeds();
-        until("the member list follows", || original.entries(0)[2].peer_urls == [copy[2].peer_url()]);
+        copy[2].logs(&["Started etcd"]);
     });
 }
 

@@ -89,9 +89,10 @@ impl Algorithm {
             Self::RsaPss(Sha256) if is_rsa => &ring_signature::RSA_PSS_2048_8192_SHA256,
             Self::RsaPss(Sha384) if is_rsa => &ring_signature::RSA_PSS_2048_8192_SHA384,
             Self::RsaPss(Sha512) if is_rsa => &ring_signature::RSA_PSS_2048_8192_SHA512,
-            Self::RsaPkcs1(Sha256) if is_rsa => &ring_signature::RSA_PKCS1_2048_8192_SHA256,
+            // Go still takes a CA key of 1024 bits.
+            Self::RsaPkcs1(Sha256) if is_rsa => &ring_signature::RSA_PKCS1_1024_8192_SHA256_FOR_LEGACY_USE_ONLY,
             Self::RsaPkcs1(Sha384) if is_rsa => &ring_signature::RSA_PKCS1_2048_8192_SHA384,
-            Self::RsaPkcs1(Sha512) if is_rsa => &ring_signature::RSA_PKCS1_2048_8192_SHA512,
+            Self::RsaPkcs1(Sha512) if is_rsa => &ring_signature::RSA_PKCS1_1024_8192_SHA512_FOR_LEGACY_USE_ONLY,
             _ => return false,
         };
         UnparsedPublicKey::new(algorithm, public_key).verify(message, signature).is_ok()

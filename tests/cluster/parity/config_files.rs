@@ -24,7 +24,12 @@ fn settings_of(member: &mut Member) -> Option<Vec<Value>> {
     let line = has_started(member).then(|| member.etcd_start_line());
     member.halt();
     let _may_not_exist = fs::remove_dir_all(member.data_dir());
-    line.map(|line| COMPARED.iter().map(|field| line.get(field).expect(field).clone()).collect())
+    let mut line = line?;
+    // The init adds a random suffix to the token.
+    let token = line["initial-cluster-token"].as_str().unwrap();
+    let suffix = token.rsplit_once('-').filter(|(_, suffix)| suffix.len() == 32);
+    line["initial-cluster-token"] = suffix.map_or(token, |(given, _)| given).into();
+    Some(COMPARED.iter().map(|field| line.get(field).expect(field).clone()).collect())
 }
 
 /// `BASE` in `text` stands for the lines that every file needs.
@@ -85,7 +90,7 @@ table! {
     hexadecimal_number: true, utf_8, "BASE\nsnapshot-count: 0x1000\n";
     number_with_underscores: true, utf_8, "BASE\nquota-backend-bytes: 4_000_000_000\n";
     number_with_exponent: true, utf_8, "BASE\nquota-backend-bytes: 8e9\n";
-    quoted_and_folded_text: true, utf_8, "BASE\nauto-compaction-mode: 'periodic'\nauto-compaction-retention: \"2\"\ncors: >-\n  http://a.test\n";
+    quoted_and_folded_text: true, utf_8, "BASE\nauto-compaction-mode: 'periodic'\nauto-compaction-retention: \"2\"\ncors: >-\n  http://a.test:80\n";
     comments: true, utf_8, "# A comment.\nBASE\nheartbeat-interval: 150 # ms\ninitial-cluster-token: a#b\n";
     tab_for_indent: false, utf_8, "BASE\npeer-transport-security:\n\tauto-tls: false\n";
     unclosed_quote: false, utf_8, "BASE\ninitial-cluster-token: 'open\n";

@@ -26,7 +26,7 @@ fn a_member_whose_client_port_takes_only_the_applications_name_is_ready() {
 fn a_member_that_listens_on_every_address_is_ready_where_ipv6_is_off() {
     in_own_network(|| {
         fs::write("/proc/sys/net/ipv6/conf/lo/disable_ipv6", "1").unwrap();
-        let mut cluster = Cluster::new(1, NEWEST, Security::Password);
+        let mut cluster = Cluster::on_subnet("127.0.1".to_owned(), 1, NEWEST, Security::Password);
         cluster.set("ETCD_LISTEN_CLIENT_URLS", format!("http://[::]:{CLIENT_PORT}"));
         cluster.set("ETCD_LISTEN_PEER_URLS", format!("http://[::]:{PEER_PORT}")).form_until_ready(1);
     });

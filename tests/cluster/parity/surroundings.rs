@@ -67,9 +67,13 @@ fn s3_has_a_proxy_of_its_own() {
 
 #[test]
 fn extra_auth_flags_are_split_on_commas() {
-    let mut cluster = Cluster::plain(1);
-    cluster.form(1);
-    cluster.put(0, "key", "value");
-    let member = cluster[0].set("ETCD_EXTRA_AUTH_FLAGS", "--write-out=json,--dial-timeout=5s");
-    assert_eq!(member.run(&["etcdctl", "get", "key"]).succeeds().json()["count"], 1);
+    let mut cluster = Cluster::new(1, NEWEST, Security::Full);
+    cluster.form_until_ready(1);
+    // A Job reaches the member by a name that its certificate lacks.
+    let job = cluster[1].set("ETCD_LISTEN_CLIENT_URLS", format!("https://0.0.0.0:{CLIENT_PORT}"));
+    job.set("ETCD_CLUSTER_DOMAIN", "unnamed.test").unset("ETCD_INITIAL_CLUSTER");
+    cluster.set_hosts(&[("unnamed.test", &cluster[0].address)]);
+    cluster[1].run(&["snapshot", "save"]).fails_saying(&["not valid for name"]);
+    cluster[1].set("ETCD_EXTRA_AUTH_FLAGS", "--dial-timeout=5s,--insecure-skip-tls-verify");
+    cluster.save(1);
 }
