@@ -74,6 +74,7 @@ pub fn own_promotion(world: &World, at: usize) -> Option<Change> {
         has_waited_for_leader: true,
         is_retired: committed.retired.contains(at),
         is_standby: false,
+        has_moved: false,
         is_url_proven: true,
         pause: Pause::new(machine.is_paused),
     };

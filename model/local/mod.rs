@@ -7,6 +7,7 @@
 pub mod ahead;
 pub mod corruption;
 pub mod late_domain;
+pub mod moved_learner;
 pub mod namesakes;
 pub mod old_reset;
 pub mod replay;

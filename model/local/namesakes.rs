@@ -54,6 +54,8 @@ fn judge(wanted: Pod, dialled_url: &str, reached: Pod, advertised_url: String) -
 
     let is_right_pod = wanted == reached;
     demand!(dialled.accepts_report(&report) == is_right_pod, "a report is misjudged when {case}");
+    let mistyped = PeerReport { peer_urls: vec![report.peer_urls[0].replace("http:", "https:")], ..report };
+    demand!(!dialled.accepts_report(&mistyped), "the wrong scheme is taken when {case}");
     demand!(dialled.accepts_list(&list, &[dialled_url.to_owned()]) == is_right_pod, "a list is misjudged when {case}");
     Ok(())
 }

@@ -215,6 +215,8 @@ mutants! {
         a_replacement_expires: local::old_reset::search;
         a_late_domain_is_silence: local::late_domain::search;
         a_namesake_is_no_answer: local::namesakes::search;
+        an_answer_proves_only_the_dialled_scheme: local::namesakes::search;
+        a_learner_that_moved_starts_over: local::moved_learner::search;
         a_member_never_takes_anothers_url: local::url_update::search;
         a_member_never_moves_to_loopback_alone: local::url_update::search;
         only_a_log_without_a_gap_is_replayed: local::replay::search_extents;

@@ -24,7 +24,7 @@ pub struct FoundingObservation {
     pub members: Vec<Member>,
     /// The lists of the other voters that answered. Only a founder needs them, once all vote.
     pub voters_lists: Vec<LocalMemberList>,
-    /// For a long time the list has not changed, and no learner has been heard.
+    /// For a long time the list has not changed, and no learner has been heard on its way to a vote.
     pub is_stalled: bool,
     /// Only a founding that has stalled needs to know.
     pub has_quorum: bool,

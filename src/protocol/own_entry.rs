@@ -15,7 +15,9 @@ pub struct LearnerObservation {
     /// A confirmed list has its name among the retired.
     pub is_retired: bool,
     pub is_standby: bool,
-    /// Its own etcd has answered at its peer URL.
+    /// Its entry has other peer URLs than its settings.
+    pub has_moved: bool,
+    /// Its own etcd has answered at its entry's peer URL.
     pub is_url_proven: bool,
     pub pause: Pause,
 }
@@ -26,6 +28,8 @@ pub enum SelfPromotion {
     Standby,
     CatchingUp,
     UrlUnproven,
+    /// It gives up its entry, and then joins like any removed member.
+    StartOver(MemberChange),
     /// It has caught up, and leaves the promotion to the leader's init for now.
     LeftToLeader,
     /// The leader runs under another entrypoint, so this goes to it.
@@ -53,6 +57,8 @@ pub fn self_promotion(seen: LearnerObservation) -> Result<SelfPromotion, Paused>
         SelfPromotion::Retired
     } else if seen.is_standby {
         SelfPromotion::Standby
+    } else if can_never_vote(seen) {
+        SelfPromotion::StartOver(MemberChange::Remove { id: seen.own_id })
     } else if is_behind {
         SelfPromotion::CatchingUp
     } else if !super::leader::may_vote_at_its_url(seen.is_url_proven) {
@@ -62,6 +68,14 @@ pub fn self_promotion(seen: LearnerObservation) -> Result<SelfPromotion, Paused>
     } else {
         SelfPromotion::LeftToLeader
     })
+}
+
+/// Hazard: a learner restarts at another address. It still answers, so no leader evicts it, and it is never promoted at a
+/// URL that leads nowhere. etcd admits one learner at a time, so nobody else can join.
+/// Rule: it removes its own entry, since etcd cannot change a learner's URL.
+/// Enough: a learner's removal costs no quorum, and its new entry has the URL of its settings.
+fn can_never_vote(seen: LearnerObservation) -> bool {
+    rule!(a_learner_that_moved_starts_over, seen.has_moved && !seen.is_url_proven, without: false)
 }
 
 /// etcd starts on a changed peer URL, and leaves the old one in the member list. This brings it up to date, for a voter

@@ -142,8 +142,18 @@ pub struct Dialled<'a> {
 
 impl Dialled<'_> {
     /// Whether this report comes from the member that was dialled. Any other counts as silence.
+    ///
+    /// Hazard: a member advertises `https` and listens for `http`. It is reached by its peers' lists, and then added, or
+    /// founds, at a URL that nobody can dial.
+    /// Rule: only the URLs that it advertises with the dialled scheme count.
+    /// Enough: a port speaks one scheme, so an answer disproves the other.
     pub fn accepts_report(self, report: &PeerReport) -> bool {
-        self.leads_to(&report.name, &report.peer_urls)
+        let has_dialled_scheme = |url: &&String| {
+            let is_same = Url::parse(url).is_ok_and(|url| url.scheme == self.url.scheme);
+            rule!(an_answer_proves_only_the_dialled_scheme, is_same, without: true)
+        };
+        let peer_urls: Vec<_> = report.peer_urls.iter().filter(has_dialled_scheme).cloned().collect();
+        self.leads_to(&report.name, &peer_urls)
     }
 
     /// Whether this list has the member that was dialled, or any at one of the `configured` peer URLs.

@@ -37,7 +37,7 @@ pub async fn prepare(context: &Context, cluster: &NewCluster, source: Option<&Op
     let staged = &staging.volume.data_dir;
     if let Some(OpenSource { source, file, .. }) = source {
         let past = cluster.succeeds.as_ref().unwrap_or(&source.history);
-        warn!("{}", describe_restore(source, past));
+        warn!("{}", describe_restore(&context.settings, source, past));
         if let Some(loss) = loss_of_v2_keys(&context.settings) {
             warn!("{loss}");
         }
@@ -77,11 +77,12 @@ pub fn loss_of_v2_keys(settings: &Settings) -> Option<String> {
 }
 
 /// Which source won, and what it may lack.
-fn describe_restore(source: &Source, past: &History) -> String {
+fn describe_restore(settings: &Settings, source: &Source, past: &History) -> String {
     let revision = source.history.revision;
+    let writes = if loss_of_v2_keys(settings).is_some() { "every v3 write" } else { "every write" };
     let missing = match source.log {
-        Some(_) => "It has every v3 write in that member's log. Writes that reached only other members are missing",
-        None => "Writes after that revision are missing",
+        Some(_) => format!("It has {writes} in that member's log. Writes that reached only other members are missing"),
+        None => "Writes after that revision are missing".to_owned(),
     };
     let time = clock::rfc3339(source.written_at);
     let age = clock::age(source.written_at);

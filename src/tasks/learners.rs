@@ -38,10 +38,10 @@ impl LearnerTracker {
         for learner in list.members.iter().filter(|member| member.is_learner) {
             let new = Tracked { last_heard: Instant::now(), goal: leaders_index, applied_index: 0 };
             let tracked = self.by_id.entry(learner.id).or_insert(new);
-            let progress = match tracked.ask(context, learner, list.cluster_id).await {
+            let answer = tracked.ask(context, learner, list.cluster_id).await;
+            let progress = match answer {
                 Some(progress) => {
                     tracked.last_heard = Instant::now();
-                    shared.last_progress.set(Instant::now());
                     progress
                 }
                 None if tracked.last_heard.elapsed() > context.settings.init.learner_timeout => Progress::Gone,
@@ -50,6 +50,10 @@ impl LearnerTracker {
             tracked.goal = leaders_index;
             let is_url_proven =
                 progress == Progress::CaughtUp && context.peers.is_entry_proven(learner, list.cluster_id).await;
+            // A learner that has caught up and still cannot vote must not keep a founder hidden.
+            if answer == Some(Progress::Joining) || is_url_proven {
+                shared.last_progress.set(Instant::now());
+            }
             learners.push(LearnerProgress { id: learner.id, progress, is_url_proven });
             let entries = leaders_index.saturating_sub(tracked.applied_index);
             lags.push(LearnerLag { name: ListedMember::from(learner).name, entries });

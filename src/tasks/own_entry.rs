@@ -80,6 +80,7 @@ impl Learner<'_> {
             has_waited_for_leader: self.caught_up_at.is_some(),
             is_retired: voter.list.retired.contains(&context.settings.name),
             is_standby: context.settings.init.standby_learners.has(entry),
+            has_moved: !entry.has_exactly(&context.peer_urls()),
             is_url_proven: context.peers.is_entry_proven(entry, voter.list.cluster_id).await,
             pause: context.pause(),
         };
@@ -90,6 +91,10 @@ impl Learner<'_> {
                 bail!("ETCD_INIT_STANDBY_LEARNERS names it");
             }
             Ok(SelfPromotion::UrlUnproven) => bail!("its peer URL {} does not lead to it", entry.peer_urls.join(",")),
+            Ok(SelfPromotion::StartOver(change)) => {
+                info!("Removing this learner, to join again: its entry has {}", entry.peer_urls.join(","));
+                self.stop.finish(client.change_members(&change)).await?;
+            }
             Ok(SelfPromotion::Retired) => bail!(Reason::Retired { name: context.settings.name.clone() }),
             Ok(SelfPromotion::CatchingUp) => bail!("it is catching up with {leader}"),
             Ok(SelfPromotion::LeftToLeader) => self.caught_up_at = Some(Instant::now()),

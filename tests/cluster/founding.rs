@@ -41,7 +41,8 @@ fn a_wait_starts_short_and_is_advised_on_only_after_minutes_and_still_ends_in_a_
     until("the reminder", || warnings() >= 3);
     assert!(!cluster[0].log().contains("reset"));
     cluster[0].logs(&["WARN", "If a member is gone for good, run `etcd-init reset`"]);
-    cluster[0].run(&["reset", "--yes"]).fails_saying(&["--without m-2"]);
+    let shown = cluster[0].run(&["reset", "--yes"]).succeeds().out;
+    assert!(shown.contains("It first waits for m-2") && shown.contains("--without m-2"), "{shown}");
     assert!(!cluster[0].has_data() && !cluster[1].has_data());
     cluster.start(2..3).settles(0..3);
 }

@@ -158,6 +158,38 @@ fn a_mistyped_peer_url_is_neither_added_nor_promoted() {
 }
 
 #[test]
+fn a_mistyped_scheme_keeps_a_founding_waiting_until_it_is_mended() {
+    in_own_network(|| {
+        let mut cluster = Cluster::plain(3);
+        let right = cluster[1].env.clone();
+        let (url, mistyped) = (cluster[1].peer_url().to_owned(), cluster[1].peer_url().replace("http:", "https:"));
+        for name in ["ETCD_INITIAL_ADVERTISE_PEER_URLS", "ETCD_INITIAL_CLUSTER"] {
+            cluster[1].set(name, right[name].replace(&url, &mistyped));
+        }
+        cluster.start(0..3)[0].logs(&["Waiting", "m-1 answers there, whose peer URL is", &mistyped]);
+        assert!((0..3).all(|index| !cluster[index].has_data()));
+
+        cluster.stop(1..2, SIGTERM)[1].env = right;
+        cluster.start(1..2).settles(0..3);
+    });
+}
+
+#[test]
+fn a_learner_that_restarts_at_another_address_joins_again() {
+    in_own_network(|| {
+        let mut cluster = Cluster::plain(1);
+        cluster.form_until_ready(1);
+        // Only so that it is still a learner when it stops.
+        cluster.stop(0..1, SIGTERM).set("ETCD_INIT_STANDBY_LEARNERS", "m-1").form_until_ready(1);
+        cluster.list(0..2)[1].start().logs(&["still a learner"]);
+        cluster.stop(0..2, SIGTERM).set("ETCD_INIT_STANDBY_LEARNERS", "");
+
+        move_to_other_port(&mut cluster, 1..2).list(0..2).form_until_ready(2);
+        assert_eq!(cluster.entries(0)[1].peer_urls, [cluster[1].peer_url()]);
+    });
+}
+
+#[test]
 fn a_peer_url_that_leads_to_another_member_is_not_taken() {
     in_own_network(|| {
         let mut cluster = Cluster::plain(3);

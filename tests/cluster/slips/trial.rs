@@ -226,7 +226,12 @@ impl Trial {
             if is_new {
                 // A copy that starts while its original is down cannot be told from a move.
                 let original = self.site.cluster[index].env["ETCD_LISTEN_PEER_URLS"].clone();
-                eventually("the original answers", || http(&original, "GET /version", ""));
+                let answers = || http(&original, "GET /version", "").is_ok();
+                match self.entrypoint {
+                    Entrypoint::Init => until("the original answers", answers),
+                    // Plain etcd exits on a wiped volume.
+                    Entrypoint::PlainEtcd => _ = self.with_patience(|_| answers()),
+                }
                 start(&mut self.site.clones[index]);
             }
         }
