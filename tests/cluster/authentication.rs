@@ -28,7 +28,8 @@ fn a_restored_cluster_gets_authentication_before_it_opens() {
         .wipe(0..1)
         .list(0..3)
         .set("ETCD_DISASTER_RECOVERY", "yes")
-        .set("ETCD_ROOT_PASSWORD", PASSWORD);
+        .set("ETCD_ROOT_PASSWORD", PASSWORD)
+        .set("ETCD_BCRYPT_COST", "4");
     cluster.access.password = Some(PASSWORD.to_owned());
     hammer_while_forming(cluster);
 }
@@ -156,7 +157,7 @@ crate::on_each_version!(an_open_cluster_is_closed_unless_the_user_allows_it_open
 fn an_open_cluster_is_closed_unless_the_user_allows_it_open(version: &str) {
     let mut cluster = Cluster::new(3, version, Security::Plain);
     cluster.form(3);
-    cluster.stop(0..3, SIGKILL).set("ETCD_ROOT_PASSWORD", PASSWORD).form(3);
+    cluster.stop(0..3, SIGKILL).set("ETCD_ROOT_PASSWORD", PASSWORD).set("ETCD_BCRYPT_COST", "4").form(3);
     cluster[0].logs(&["WARN", "this cluster has authentication off"]);
     cluster.put(0, "key", "value");
 
