@@ -62,13 +62,6 @@ fn compare(slip: Slip, bystander: &Bystander) -> Endings {
 }
 
 fn report(seed: usize, results: &[(Slip, Option<Endings>)]) {
-    let failed: Vec<_> =
-        results.iter().filter(|(_, endings)| endings.is_none()).map(|(slip, _)| slip.to_string()).collect();
-    assert!(
-        failed.is_empty() && !results.is_empty(),
-        "SLIP_SEED={seed}: of {}, these failed: {failed:#?}",
-        results.len()
-    );
     println!("measured: {} slips with SLIP_SEED={seed}", results.len());
     let endings = || results.iter().filter_map(|(_, endings)| endings.as_ref());
     let plain: Vec<_> = endings().map(|endings| &endings.plain).collect();
@@ -91,4 +84,11 @@ fn report(seed: usize, results: &[(Slip, Option<Endings>)]) {
             );
         }
     }
+    let failed: Vec<_> =
+        results.iter().filter(|(_, endings)| endings.is_none()).map(|(slip, _)| slip.to_string()).collect();
+    assert!(
+        failed.is_empty() && !results.is_empty(),
+        "SLIP_SEED={seed}: of {}, these failed: {failed:#?}",
+        results.len()
+    );
 }

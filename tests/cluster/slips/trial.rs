@@ -1,6 +1,8 @@
 //! One slip under one entrypoint, from the working set-up until the settings are right again.
 
 use std::collections::BTreeSet;
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use super::catalogue::{Kind, Moment, Slip};
@@ -226,7 +228,7 @@ impl Trial {
             if is_new {
                 // A copy that starts while its original is down cannot be told from a move.
                 let original = self.site.cluster[index].env["ETCD_LISTEN_PEER_URLS"].clone();
-                let answers = || http(&original, "GET /version", "").is_ok();
+                let answers = || begins_to_answer(&original).is_ok();
                 match self.entrypoint {
                     Entrypoint::Init => until("the original answers", answers),
                     // Plain etcd exits on a wiped volume.
@@ -236,4 +238,12 @@ impl Trial {
             }
         }
     }
+}
+
+/// Reads one byte, and not to the end: etcd's peer port often holds a connection for 5 s after it has answered.
+fn begins_to_answer(peer_url: &str) -> std::io::Result<()> {
+    let mut stream = TcpStream::connect(peer_url.trim_start_matches("http://"))?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.write_all(b"GET /version HTTP/1.0\r\n\r\n")?;
+    stream.read_exact(&mut [0])
 }
