@@ -40,16 +40,6 @@ pub fn breaks(property: Property, scenario: Scenario) {
     println!("{scenario}: {:?} fails after {:?}", property.sentence(), path.into_actions());
 }
 
-/// Follows a counterexample that is already known.
-#[track_caller]
-pub fn breaks_after(property: Property, scenario: Scenario, steps: &[Step]) {
-    let mut world = scenario.init_states().remove(0);
-    for step in steps {
-        world = scenario.next_state(&world, *step).unwrap_or_else(|| panic!("{step:?} cannot happen in {world:?}"));
-    }
-    assert!(!property.holds(&scenario, &world), "{scenario}: {:?} holds", property.sentence());
-}
-
 fn shortest_way_to_break(property: Property, scenario: Scenario) -> Option<Path<World, Step>> {
     let scenario = Scenario { checks: Checks::Only(property), ..scenario };
     scenario.checker().finish_when(HasDiscoveries::AnyFailures).spawn_bfs().join().discovery(property.sentence())

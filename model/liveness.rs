@@ -148,7 +148,7 @@ fn rightly_stays_out(scenario: &Scenario, world: &World, cluster: usize, at: usi
         Some(Advice::Parked) => {
             matches!(world.machines[at].process, Process::Waiting { exit: Some(EtcdExit { had_voted: true }), .. })
         }
-        Some(Advice::DamagedAgain) => is_damaged_again(scenario, &world.machines[at]),
+        Some(Advice::DamagedAgain) => world.machines[at].is_damaged() && world.machines[at].is_starting_over,
         // A member that a reset gave up on has returned, and nothing was kept of its cluster.
         Some(Advice::MeetsAnotherCluster) => {
             let mut in_use = world.machines.iter().filter_map(|machine| machine.data);
@@ -156,11 +156,6 @@ fn rightly_stays_out(scenario: &Scenario, world: &World, cluster: usize, at: usi
         }
         _ => false,
     }
-}
-
-fn is_damaged_again(scenario: &Scenario, machine: &Machine) -> bool {
-    let is_known_gap = scenario.has_founding_phase && scenario.gap != Some(Gap::DamagedAfterJournal);
-    machine.is_damaged() && (machine.is_starting_over || is_known_gap)
 }
 
 /// No cluster could serve, nothing permits a recovery, and some member says what to do, which would be accepted there.

@@ -4,7 +4,8 @@
 //! - `world` is the state of a cluster's machines, and `steps` is all that can happen to it.
 //! - `adapter` puts that state to the product's functions. The model decides nothing in the product's place.
 //! - `properties` and `liveness` say what must hold, and `check` searches a `scenario` for a state where it does not.
-//! - `quick` and `long` are the searches. `gaps` pins the counterexamples that the product is known to have.
+//! - `quick` and `long` are the searches. `gaps` pins the counterexamples that the product is known to have, and
+//!   `path` follows one that is given step by step.
 //! - `identity` is a second, coarser model, in which addresses, names and lists can be wrong.
 //! - `local` and `ranking` check decisions that one member makes at one moment, so they need no interleavings.
 //! - `mutants` switches each rule off in turn, to show that some check needs it.
@@ -31,6 +32,7 @@ mod local;
 mod long;
 mod memo;
 mod mutants;
+mod path;
 mod properties;
 mod quick;
 mod ranking;

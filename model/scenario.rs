@@ -45,12 +45,8 @@ pub enum Checks {
 /// Each is pinned and explained in `gaps`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Gap {
-    /// Clients write through a member that is ready before the founding has ended for anyone.
-    EarlyClients,
     /// An advised `reset` must be accepted even while some etcd shows a member list that is not the current one.
     ResetBesideWrongList,
-    /// A member may say that it is damaged again only if that is so, even after a crash that followed its journal.
-    DamagedAfterJournal,
 }
 
 /// How many of each may still happen. Some are no faults, but need a bound too.

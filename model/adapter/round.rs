@@ -122,7 +122,7 @@ impl Round {
             policy: Policy { pause: Pause::new(me.is_paused), ..Policy::default() },
             volume: VolumeState {
                 contents: self.data.as_ref().map_or(Contents::Empty, contents),
-                is_rejoining: me.journal.rejoining,
+                is_rejoining: me.journal.data_is_a_replacement(),
                 ..VolumeState::default()
             },
             exit: exit.map(|exit| Exit { status: 0, had_voted: exit.had_voted, disk_was_full: false }),
@@ -150,7 +150,7 @@ impl Round {
                 let Process::Waiting { endorsement, .. } = self.process else { unreachable!("etcd already runs") };
                 Next::Intend(Intent::Join {
                     listed: members.iter().map(|member| place_of_urls(&member.peer_urls)).collect(),
-                    journal: journal.map(|journal| journal.before_joining(endorsement.as_deref(), false)),
+                    journal: journal.map(|journal| journal.before_joining(&members, endorsement.as_deref(), false)),
                 })
             }
             Action::ChangeMembers(change) => {

@@ -146,7 +146,7 @@ impl World {
             policy: Policy { token_hash: process.settings.token, ..Policy::default() },
             volume: VolumeState {
                 contents: process.data.as_ref().map_or(Contents::Empty, contents),
-                is_rejoining: process.journal.rejoining,
+                is_rejoining: process.journal.data_is_a_replacement(),
                 ..VolumeState::default()
             },
             exit: None,

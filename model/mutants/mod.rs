@@ -10,13 +10,16 @@ pub use switch::{is_off, switch_off, switched_off};
 use crate::check::{breaks, never_fails};
 use crate::identity::{self, Slip, Trial};
 use crate::local::{self, Verdict};
+use crate::path::{FIRST_MACHINE_LEADS, act, breaks_after, decide, follow};
 use crate::properties::Property::{self, *};
 use crate::scenario::Start::{Bootstrapped, Empty, Formed};
 use crate::scenario::{Checks, Faults, NONE, Scenario, with_recovery, without_recovery};
+use crate::steps::Step;
 
 macro_rules! mutants {
     (
         in_a_cluster { $($cluster_rule:ident: $property:ident, $scenario:expr;)+ }
+        along_a_path { $($path_rule:ident: $path_check:path;)+ }
         after_a_slip { $($slip_rule:ident: $slip_property:ident, $trial:expr;)+ }
         in_one_decision { $($local_rule:ident: $search:path;)+ }
     ) => {
@@ -24,6 +27,7 @@ macro_rules! mutants {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Rule {
             $($cluster_rule,)+
+            $($path_rule,)+
             $($slip_rule,)+
             $($local_rule,)+
         }
@@ -31,6 +35,11 @@ macro_rules! mutants {
         $(#[test]
         fn $cluster_rule() {
             is_needed_in_a_cluster(Rule::$cluster_rule, $property, $scenario);
+        })+
+
+        $(#[test]
+        fn $path_rule() {
+            $path_check(Rule::$path_rule);
         })+
 
         $(#[test]
@@ -64,6 +73,21 @@ fn an_old_leader_returns_during_a_reset() -> Scenario {
 
 fn a_founder_is_wiped_after_a_write() -> Scenario {
     with_recovery(3, Empty, Faults { wipes: 1, writes: 1, ..NONE }).with_founding_phase()
+}
+
+/// Two of five members acknowledge a write, and both are wiped. With the rule, neither is ready for that write.
+fn a_joiner_of_five_restarts(rule: Rule) {
+    let scenario = with_recovery(5, Empty, Faults { crashes: 1, wipes: 2, writes: 1, ..NONE }).with_founding_phase();
+    let mut steps = Vec::new();
+    steps.extend((0..5).map(Step::Start));
+    steps.extend((0..5).map(decide));
+    steps.extend([decide(0), act(0), Step::Crash(1), Step::Start(1)]);
+    steps.extend(FIRST_MACHINE_LEADS);
+    steps.extend([decide(1), act(1), Step::Raft(1)]);
+    steps.extend(FIRST_MACHINE_LEADS);
+    steps.extend([Step::Write { cluster: 0 }, Step::Wipe(0), Step::Wipe(1)]);
+    assert!(matches!(follow(scenario, &steps), Err(Step::Write { .. })));
+    breaks_after(NoWriteLost, scenario.without_rule(rule), &steps);
 }
 
 /// The invariant on writes stands by itself: here it is the only one that notices.
@@ -115,6 +139,8 @@ mutants! {
             without_recovery(3, Empty, Faults { wipes: 1, stalls: 1, ..NONE }).with_founding_phase();
         an_unfinished_founding_is_recovered: Settles,
             without_recovery(3, Empty, Faults { wipes: 1, ..NONE }).with_founding_phase();
+        old_data_is_not_taken_for_its_replacement: Settles,
+            without_recovery(3, Formed(3), Faults { damages: 1, crashes: 1, ..NONE }).with_founding_phase();
         a_fence_is_remembered: Settles,
             without_recovery(2, Formed(2), Faults { wipes: 2, resets: 1, ..NONE });
 
@@ -184,6 +210,10 @@ mutants! {
     }
 
     // `identity` checks every slip with all the rules on.
+    along_a_path {
+        a_joiner_knows_a_founding_by_its_hidden_founder: a_joiner_of_five_restarts;
+    }
+
     after_a_slip {
         // Copies and moves.
         a_copy_never_starts: OneProcessPerId, Trial::of(Slip::OneCopied);

@@ -139,7 +139,7 @@ fn take(scenario: &Scenario, world: &mut World, step: Step) -> Option<()> {
         Step::HearEarly { at, peer } => faults::hear_early(world, at, peer),
         Step::StrangerSaves(at) => faults::stranger_saves(world, at),
 
-        Step::Write { cluster } => operator::write(scenario, world, cluster),
+        Step::Write { cluster } => operator::write(world, cluster),
         Step::Snapshot(at) => operator::snapshot(world, at),
         Step::Prestop(at) => operator::prestop(world, at),
         Step::Preupgrade { cluster, keep } => operator::preupgrade(world, cluster, keep),

@@ -4,15 +4,14 @@ use super::{only_if, round, spend, tasks};
 use crate::adapter::{self, Command};
 use crate::properties::Property;
 use crate::protocol::reset::ResetSource;
-use crate::scenario::{Gap, Scenario};
+use crate::scenario::Scenario;
 use crate::set::Set;
 use crate::world::{Change, ChangeRequest, Replica, Reset, World};
 
 /// A client writes through a member that is ready, and is told that the write is safe.
-pub fn write(scenario: &Scenario, world: &mut World, cluster: usize) -> Option<()> {
+pub fn write(world: &mut World, cluster: usize) -> Option<()> {
     let is_ready = |at| world.cluster_of(at) == Some(cluster) && world.votes(at) && !world.machines[at].is_founding();
     only_if(world.places().any(is_ready))?;
-    only_if(world.clusters[cluster].is_open || scenario.gap == Some(Gap::EarlyClients))?;
     let takes_entries = |at: usize| world.machines[at].is_listening() && world.live_replica(at).is_some();
     only_if(world.most_voters(cluster, takes_entries))?;
     spend(&mut world.left.writes)?;
@@ -120,8 +119,9 @@ fn record_reset(
         world.given_up = without;
         world.note_lost_disk();
     } else {
-        // A join or a founding that is under way uses the request up, and may then call for another.
-        world.reset_must_succeed = world.machines[at].intent.is_none();
+        // A join or a founding that is under way uses the request up, and may then call for another. So does a
+        // member that an earlier reset gave up on, if it returns with data once the others have agreed.
+        world.reset_must_succeed = world.machines[at].intent.is_none() && world.given_up.is_none();
     }
     Some(())
 }

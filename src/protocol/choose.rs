@@ -93,11 +93,10 @@ fn freshest_copy<'a>(reports: &[&'a PeerReport]) -> Result<Option<Candidate<'a>>
 /// Enough: the whole roster has answered, so every sign that exists is here. A person goes on with `reset`.
 fn first_cluster<'a>(reports: &[&'a PeerReport]) -> Result<Choice<'a>, Reason> {
     let is_copy = |status: &SourceStatus| matches!(status, SourceStatus::Pending | SourceStatus::Ready(_));
-    let has_copy = reports.iter().any(|report| is_copy(&report.set_aside));
     // Hazard: the line advises an empty start, and a person follows it while a copy exists.
     // Rule: it does so only where nobody has a copy, or anything unread that could hold one.
     // Enough: the whole roster has answered, so an empty start then gives up nothing.
-    let has_copy = rule!(an_empty_start_is_advised_only_with_no_copy, has_copy, without: false);
+    let has_copy = rule!(an_empty_start_is_advised_only_with_no_copy, reports.iter().any(|report| is_copy(&report.set_aside)), without: false);
     let is_unread = |status: &SourceStatus| matches!(status, SourceStatus::Unknown(_));
     let may_hide_copy = reports.iter().any(|report| is_unread(&report.set_aside) || is_unread(&report.snapshot));
     let earlier_cluster = reports.iter().find_map(|report| {

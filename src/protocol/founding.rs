@@ -30,6 +30,10 @@ pub struct FoundingObservation {
     pub has_quorum: bool,
 }
 
+pub(super) fn hidden_founder(members: &[Member]) -> Option<&Member> {
+    members.iter().find(|member| member.client_urls.iter().any(|url| url == FOUNDER_MARK))
+}
+
 impl FoundingPhase {
     pub fn is_founder(&self) -> bool {
         matches!(self, Self::Founder { .. })
@@ -55,8 +59,7 @@ impl FoundingPhase {
     /// Hazard: clients write to a cluster that has fewer disks than they were promised, and one wipe loses the writes.
     /// Rule: the founding ends when every member that agreed votes. Past a long stall it ends without them, but never
     /// without quorum, since only an unfinished founding is recovered unasked.
-    /// Enough: until then the founder has no public client port, and no member is ready, but for a joiner that lost its
-    /// endorsement in a restart. That one knows of no founding, and is ready as soon as it votes.
+    /// Enough: until then the founder has no public client port, and no member is ready.
     pub fn end(&self, seen: &FoundingObservation) -> Option<Reason> {
         let all_vote = rule!(a_founding_lasts_until_all_vote, self.all_vote(&seen.members), without: true);
         let has_quorum = rule!(a_founding_never_ends_without_quorum, seen.has_quorum, without: true);
@@ -75,7 +78,7 @@ impl FoundingPhase {
             seen.voters_lists.iter().all(|list| list.members == seen.members)
         } else {
             // The founder still has to restart, and a write that meets that can time out.
-            !seen.members.iter().any(|member| member.client_urls.iter().any(|url| url == FOUNDER_MARK))
+            hidden_founder(&seen.members).is_none()
         }
     }
 }

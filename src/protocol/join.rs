@@ -55,7 +55,8 @@ fn with_quorum(seen: &Observation, quorum: &ConfirmedMemberList) -> Plan {
         Plan::new(Mode::Existing, removal, Reason::EntryWithoutData { cluster_id, entry: entry.clone() })
     } else {
         let removal = admission::safe_removal(seen, quorum, entry);
-        Plan::wait(Reason::OwnAddressSilent { entry: entry.clone(), peer_urls: seen.me.peer_urls.clone(), removal })
+        let entry = Box::new(entry.clone());
+        Plan::wait(Reason::OwnAddressSilent { entry, peer_urls: seen.me.peer_urls.clone(), removal })
     }
 }
 

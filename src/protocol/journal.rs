@@ -2,7 +2,7 @@
 //!
 //! A `before_` transition is on disk before its step is taken, so a start that follows a cut knows of the step.
 
-use super::founding::FoundingPhase;
+use super::founding::{self, FoundingPhase};
 use super::{Endorsement, Member, Move, NewCluster};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -12,6 +12,8 @@ pub struct Journal {
     pub is_founder: bool,
     /// Data was set aside, and this member has not been a voter since.
     pub rejoining: bool,
+    /// No data has been made since `rejoining` was set, so any on the volume is the old.
+    pub awaits_new_data: bool,
     /// This member fenced itself or agreed to a recovery, and has not been a voter since.
     pub recovering: bool,
     /// `force-new-cluster` has acted, or was set before there was data. It must not act while it stays set.
@@ -28,17 +30,30 @@ impl Journal {
         Self {
             founding: cluster.joiners.clone(),
             is_founder: !cluster.joiners.is_empty(),
+            awaits_new_data: false,
             recovering: self.recovering || is_recovery,
             forced: force_is_set,
             ..self
         }
     }
 
-    /// A member that has endorsed a founder joins as part of the founding. Any other joins a cluster that serves.
-    pub fn before_joining(self, endorsement: Option<&Endorsement>, force_is_set: bool) -> Self {
+    /// A member that has endorsed a founder joins as part of the founding.
+    ///
+    /// Hazard: an endorsement does not outlive a restart. A joiner that has lost it would be ready as soon as it votes,
+    /// and clients would write to a cluster that lacks most of its disks.
+    /// Rule: a member that joins a list with a hidden founder is part of that founding too.
+    /// Enough: the founder's entry has the mark from before it adds anybody until it has opened to clients.
+    pub fn before_joining(self, members: &[Member], endorsement: Option<&Endorsement>, force_is_set: bool) -> Self {
+        let founder =
+            rule!(a_joiner_knows_a_founding_by_its_hidden_founder, founding::hidden_founder(members), without: None);
+        let founding = match endorsement {
+            Some(endorsement) => endorsement.others.clone(),
+            None => founder.iter().map(|founder| founder.name.clone()).collect(),
+        };
         Self {
-            founding: endorsement.map(|endorsement| endorsement.others.clone()).unwrap_or_default(),
+            founding,
             is_founder: false,
+            awaits_new_data: false,
             recovering: self.recovering || endorsement.is_some_and(|endorsement| endorsement.is_recovery),
             forced: force_is_set,
             ..self
@@ -46,7 +61,7 @@ impl Journal {
     }
 
     pub fn before_setting_aside(self) -> Self {
-        Self { rejoining: true, ..self }
+        Self { rejoining: true, awaits_new_data: !self.data_is_a_replacement(), ..self }
     }
 
     /// Hazard: the member that asked for a recovery is lost halfway. Those that fenced for it would wait for a person,
@@ -55,7 +70,7 @@ impl Journal {
     /// Enough: one member's wish holds for the roster, and lasts until that member votes again.
     pub fn before_fencing(self) -> Self {
         let is_recovery = rule!(a_fence_is_remembered, self.founding.is_empty(), without: false);
-        Self { rejoining: true, recovering: self.recovering || is_recovery, ..self }
+        Self { recovering: self.recovering || is_recovery, ..self }.before_setting_aside()
     }
 
     pub fn after_founding(self) -> Self {
@@ -63,7 +78,7 @@ impl Journal {
     }
 
     pub fn after_becoming_voter(self) -> Self {
-        Self { rejoining: false, recovering: false, moved: None, ..self }
+        Self { rejoining: false, awaits_new_data: false, recovering: false, moved: None, ..self }
     }
 
     pub fn after_finding(self, moved: Move) -> Self {
@@ -79,6 +94,16 @@ impl Journal {
     /// etcd has served, so a `force-new-cluster` that is set has acted. One that was unset may act again later.
     pub fn after_serving(self, force_is_set: bool) -> Self {
         Self { forced: force_is_set, ..self }
+    }
+
+    /// Whether the data on the volume took the place of set-aside data, and has yet to vote.
+    ///
+    /// Hazard: a cut falls between the journal and the rename. The old data is still there, its damage is taken for a
+    /// second one, and the member waits for a person beside a healthy cluster.
+    /// Rule: data counts as a replacement only once a join or a founding has begun.
+    /// Enough: both begin on a volume with no data in use.
+    pub fn data_is_a_replacement(&self) -> bool {
+        self.rejoining && !rule!(old_data_is_not_taken_for_its_replacement, self.awaits_new_data, without: false)
     }
 
     pub fn founding_phase(&self) -> FoundingPhase {

@@ -35,7 +35,7 @@ pub struct Policy {
 #[derive(Clone, Debug, Default)]
 pub struct VolumeState {
     pub contents: Contents,
-    /// Data was set aside, and this member has not been a voter since.
+    /// The data took the place of some that was set aside, and this member has not been a voter since.
     pub is_rejoining: bool,
     /// From the journal.
     pub confirmed_peer_urls: Vec<String>,

@@ -75,7 +75,7 @@ async fn create_cluster(context: &Context, cluster: &NewCluster, observer: &Obse
 fn join(context: &Context, members: &[Member], observer: &Observer<'_>) -> Result<Launch> {
     let endorsement = observer.endorsement.as_ref();
     let journal =
-        context.volume.update_journal(|journal| journal.before_joining(endorsement, force_is_set(context)))?;
+        context.volume.update_journal(|journal| journal.before_joining(members, endorsement, force_is_set(context)))?;
     context.volume.remove_leftovers()?;
     Ok(Launch::joiner(context, members, journal.founding_phase()))
 }

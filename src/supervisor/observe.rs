@@ -107,7 +107,7 @@ impl<'a> Observer<'a> {
             policy,
             volume: VolumeState {
                 contents,
-                is_rejoining: journal.rejoining,
+                is_rejoining: journal.data_is_a_replacement(),
                 confirmed_peer_urls: journal.confirmed_peer_urls,
                 bytes_missing: volume.bytes_missing_for_second_copy(),
                 is_full: volume.is_full(),

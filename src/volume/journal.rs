@@ -14,6 +14,8 @@ pub(super) struct StoredJournal {
     founding: Vec<String>,
     is_founder: bool,
     rejoining: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    awaits_new_data: bool,
     recovering: bool,
     forced: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -30,10 +32,17 @@ struct StoredMove {
 
 impl Volume {
     pub fn journal(&self) -> Result<Journal> {
-        let StoredJournal { founding, is_founder, rejoining, recovering, forced, moved, confirmed_peer_urls } =
-            self.read_state(FILE)?.unwrap_or_default();
-        let moved = moved.map(|StoredMove { member_id, is_copy }| Move { member_id, is_copy });
-        Ok(Journal { founding, is_founder, rejoining, recovering, forced, moved, confirmed_peer_urls })
+        let stored: StoredJournal = self.read_state(FILE)?.unwrap_or_default();
+        Ok(Journal {
+            founding: stored.founding,
+            is_founder: stored.is_founder,
+            rejoining: stored.rejoining,
+            awaits_new_data: stored.awaits_new_data,
+            recovering: stored.recovering,
+            forced: stored.forced,
+            moved: stored.moved.map(|StoredMove { member_id, is_copy }| Move { member_id, is_copy }),
+            confirmed_peer_urls: stored.confirmed_peer_urls,
+        })
     }
 
     /// Applies one of the journal's own transitions, and returns the result once it is on disk.
@@ -47,12 +56,16 @@ impl Volume {
     }
 
     pub(super) fn write_journal(&self, journal: &Journal) -> Result<()> {
-        let Journal { founding, is_founder, rejoining, recovering, forced, moved, confirmed_peer_urls } =
-            journal.clone();
-        let moved = moved.map(|Move { member_id, is_copy }| StoredMove { member_id, is_copy });
-        self.write_state(
-            FILE,
-            StoredJournal { founding, is_founder, rejoining, recovering, forced, moved, confirmed_peer_urls },
-        )
+        let stored = StoredJournal {
+            founding: journal.founding.clone(),
+            is_founder: journal.is_founder,
+            rejoining: journal.rejoining,
+            awaits_new_data: journal.awaits_new_data,
+            recovering: journal.recovering,
+            forced: journal.forced,
+            moved: journal.moved.map(|Move { member_id, is_copy }| StoredMove { member_id, is_copy }),
+            confirmed_peer_urls: journal.confirmed_peer_urls.clone(),
+        };
+        self.write_state(FILE, stored)
     }
 }

@@ -73,6 +73,23 @@ fn each_kind_of_damage_is_replaced_from_a_healthy_cluster(version: &str) {
     cluster.has_equal_hashes(3);
 }
 
+#[test]
+fn a_replacement_that_is_cut_before_its_data_is_set_aside_goes_on() {
+    let mut cluster = Cluster::plain(3);
+    cluster.form_until_ready(3);
+    zero_the_dbs_head(&cluster.stop(2..3, SIGTERM)[2]);
+    let journal = cluster[2].data_dir().join("etcd-init/journal.json");
+    for step in 0.. {
+        assert_eq!(cluster[2].cut_at("rename", step).start().exit_code(), 137);
+        if fs::read_to_string(&journal).unwrap().replace(' ', "").contains(r#""rejoining":true"#) {
+            break;
+        }
+    }
+    assert!(cluster[2].has_data());
+    cluster[2].unset("LD_PRELOAD").start().logs(&["Setting the data aside", "is damaged"]);
+    cluster.settles(0..3);
+}
+
 crate::on_each_version!(a_joiner_whose_raft_snapshots_were_deleted_is_replaced);
 
 /// Such a member's WAL has a gap, which only the raft snapshot that it was sent bridges.

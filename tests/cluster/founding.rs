@@ -108,6 +108,17 @@ fn nobody_is_ready_until_all_vote_or_a_joiner_is_given_up_on() {
 }
 
 #[test]
+fn a_joiner_that_restarted_before_it_joined_is_not_ready_either() {
+    let mut cluster = Cluster::plain(3);
+    (1..3).for_each(|index| _ = cluster[index].wrap_etcd("exec sleep 600"));
+    cluster.start(0..3)[1].logs(&["Started etcd"]);
+    cluster.stop(1..2, SIGKILL)[1].use_etcd(NEWEST).start().logs(&["is a voter"]);
+    cluster[1].run(&["health", "ready"]).fails_saying(&["being founded"]);
+    cluster.stop(2..3, SIGKILL)[2].use_etcd(NEWEST).start();
+    (0..3).for_each(|index| cluster[index].becomes_ready());
+}
+
+#[test]
 fn founding_again_gives_new_ids() {
     let mut cluster = Cluster::plain(1);
     let before = cluster.form(1);

@@ -75,7 +75,7 @@ reasons! {
     "peers-in-different-clusters" => PeersInDifferentClusters { peers: Vec<PeerCluster> },
     "reset-awaits-members" => ResetAwaitsMembers { name: String, running: Vec<String> },
     "own-address-taken" => OwnAddressTaken { peer_urls: Vec<String> },
-    "own-address-silent" => OwnAddressSilent { entry: Member, peer_urls: Vec<String>, removal: Option<Removal> },
+    "own-address-silent" => OwnAddressSilent { entry: Box<Member>, peer_urls: Vec<String>, removal: Option<Removal> },
     "own-address-unproven" => OwnAddressUnproven { peer_urls: Vec<String> },
     "retired" => Retired { name: String },
     "entry-never-started" => EntryNeverStarted { cluster_id: u64, entry: Member },
