@@ -37,7 +37,11 @@ test_the_image_has_the_paths_tools_and_user() {
 test_any_uid_runs_on_a_read_only_root_and_stops_with_0() {
   single --user 54321 --read-only --cap-drop ALL --volume "$id-data:/bitnami/etcd" --cpus 1 "$IMAGE"
   expect "$(of_etcd status 54321 | awk '/^Uid/ { print $2 }')" 54321
-  mentions GOMAXPROCS=1 of_etcd environ 54321
+  # From Go 1.25 on, etcd reads the CPU limit itself, and the variable would stop it following a resize.
+  local go_minor expected=GOMAXPROCS=1
+  go_minor=$(on one etcd --version | awk -F. '/^Go Version/ { print $2 }')
+  ((go_minor < 25)) || expected=
+  expect "$(of_etcd environ 54321 | grep ^GOMAXPROCS=)" "$expected"
   on one sh "$scripts/healthcheck.sh"
   retire one
 }
