@@ -130,6 +130,12 @@ impl RunningEtcd {
         result
     }
 
+    /// etcd often counts a connection to its peer port as busy for 5 s after an answer, and its stop waits a second
+    /// for one that is.
+    pub fn close_peer_connection(&self) {
+        self.peer_port.take();
+    }
+
     pub async fn member_list(&self) -> Result<LocalMemberList, EtcdError> {
         let list = self.on_peer_port(async |port| port.member_list().await).await;
         if self.may_ask_client_port(&list) {

@@ -151,7 +151,7 @@ impl Supervisor {
         if launch.creates_cluster {
             tasks.push(tasks::record_token(&shared));
         }
-        tasks.push(fence::task(context.clone(), etcd));
+        tasks.push(fence::task(context.clone(), etcd.clone()));
         let mut runner = TaskRunner::start(context, tasks);
         let event = tokio::select! {
             biased;
@@ -159,8 +159,12 @@ impl Supervisor {
             status = launched.etcd.wait() => Event::EtcdEnded(status),
             request = runner.next_result() => Event::Task(request),
         };
+        let stop_tasks = async {
+            runner.stop().await;
+            etcd.close_peer_connection();
+        };
         // The tasks get their time to finish while etcd stops, so that they add none to it.
-        let ((), status) = tokio::join!(biased; runner.stop(), end_etcd(context, &mut launched, &event));
+        let ((), status) = tokio::join!(biased; stop_tasks, end_etcd(context, &mut launched, &event));
         self.had_voted |= shared.has_voted();
         if let Some(probes) = launched.probes {
             probes.close().await;

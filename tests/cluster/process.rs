@@ -86,6 +86,28 @@ fn an_etcd_that_does_not_stop_is_killed_at_the_deadline() {
     cluster[0].logs(&["did not stop within 200ms"]);
 }
 
+/// etcd can spend a second of its stop on a connection that is open to its peer port.
+#[test]
+fn a_stop_closes_the_connection_to_the_peer_port() {
+    let mut cluster = Cluster::plain(1);
+    cluster.set("ETCD_INIT_STOP_TIMEOUT", "1h").form_until_ready(1);
+    let peer_port = format!("{}:{PEER_PORT}", cluster[0].address);
+    let is_connected = || {
+        let sockets = Ran::of(Command::new("ss").args(["-Htn", "state", "established", "dst", &peer_port]));
+        !sockets.succeeds().out.is_empty()
+    };
+    until("the init is connected", is_connected);
+
+    // A frozen etcd closes nothing itself.
+    let etcd = cluster[0].etcd_pid();
+    freeze(etcd);
+    cluster[0].signal(SIGTERM);
+    until("the init has closed its connection", || !is_connected());
+
+    kill(etcd, Signal::SIGCONT).unwrap();
+    assert_eq!(cluster[0].exit_code(), 0);
+}
+
 #[test]
 fn sigterm_ends_a_wait_without_finishing_the_question_in_flight() {
     let mut cluster = Cluster::plain(2);
