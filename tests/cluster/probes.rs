@@ -100,6 +100,14 @@ fn an_alarm_is_seen_without_etcds_health_route() {
         etcd.alarm(AlarmAction::Activate, AlarmType::Corrupt, Some(options)).await
     };
     cluster.access.call(cluster[0].client_url(), raise).unwrap();
+    // Authentication comes last, so that the init has had no cause to open a connection to `/health`.
+    let enable_authentication = async |mut etcd: etcd_client::Client| {
+        etcd.user_add("root", "unknown to the init", None).await?;
+        etcd.role_add("root").await?;
+        etcd.user_grant_role("root", "root").await?;
+        etcd.auth_enable().await
+    };
+    cluster.access.call(cluster[0].client_url(), enable_authentication).unwrap();
     until("it is not ready", || cluster[0].run(&["health", "ready"]).err.contains("CORRUPT"));
 }
 
