@@ -74,14 +74,22 @@ fn alarms_are_seen_with_no_login(version: &str) {
     let id = cluster.with_http().form(1)["m-0"];
     // It cannot log in, so it neither clears an alarm nor could ask for one.
     cluster.stop(0..1, SIGTERM).set("ETCD_ROOT_PASSWORD", "wrong").set("ETCD_INIT_PAUSE", "yes").form(1);
-    for (kind, cause) in [(AlarmType::Nospace, None), (AlarmType::Corrupt, Some("a CORRUPT alarm is raised"))] {
+    let raise = |kind: AlarmType| {
         let mut options = AlarmOptions::new();
         options.with_member(id);
         let raise = async |mut etcd: etcd_client::Client| etcd.alarm(AlarmAction::Activate, kind, Some(options)).await;
         cluster.access.call(cluster[0].client_url(), raise).unwrap();
-        probe(&cluster[0], "ready", cause);
-        probe(&cluster[0], "live", None);
-    }
+    };
+    // Where etcd hides its alarms, the init reads them from the db, which etcd commits a moment after it answers.
+    raise(AlarmType::Nospace);
+    until("readiness tells of NOSPACE", || cluster[0].fetch("/readyz").1.contains("NOSPACE"));
+    probe(&cluster[0], "ready", None);
+    probe(&cluster[0], "live", None);
+
+    raise(AlarmType::Corrupt);
+    until("it is not ready", || cluster[0].fetch("/readyz").0 == 503);
+    probe(&cluster[0], "ready", Some("a CORRUPT alarm is raised"));
+    probe(&cluster[0], "live", None);
     assert!(cluster[0].fetch("/status").1.contains("CORRUPT"));
 }
 
