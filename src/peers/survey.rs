@@ -1,11 +1,13 @@
 //! Asks the whole roster.
 
+use futures_util::StreamExt;
 use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
 
 use super::{Asker, Peers, domain};
 use crate::config::Settings;
 use crate::protocol::roster::{ListedMember, Roster};
-use crate::protocol::{Peer, url};
+use crate::protocol::{Identity, Peer, url};
 
 /// The roster before anyone was asked.
 pub fn unasked(settings: &Settings) -> Vec<Peer> {
@@ -30,5 +32,14 @@ impl Peers {
                 roster.record(member, heard.answer, heard.names);
             }
         }
+    }
+
+    /// Whether a member in the settings or in `known` refuses this id as removed. The first that does settles it, so a
+    /// silent one delays only a no.
+    pub async fn has_any_removed(&self, identity: Identity, known: &[ListedMember]) -> bool {
+        let asker = Asker { identity: Some(identity), ..Asker::default() };
+        let members = self.settings.others().chain(known);
+        let answers: FuturesUnordered<_> = members.map(|member| self.ask(member, &asker)).collect();
+        answers.any(async |heard| heard.answer.member_list().is_some_and(|list| list.has_removed_asker)).await
     }
 }

@@ -27,7 +27,6 @@ use self::runner::TaskRunner;
 use crate::context::{Context, RunningEtcd};
 use crate::etcd::log_lines::FatalMessage;
 use crate::health::{self, Notifier};
-use crate::peers::Asker;
 use crate::process::{Child, Status, Stop};
 use crate::protocol::{Action, Exit, Member, Plan, Reason};
 use crate::tasks::{self, PreLaunchState, Restart, TaskContext};
@@ -263,8 +262,7 @@ async fn exit_code_after_stop(context: &Context, status: Option<Status>) -> i32 
 /// A stop often follows a hook that removed the member, whose etcd may then end with any status.
 async fn was_removed(context: &Context) -> bool {
     let Ok(contents) = context.volume.contents() else { return false };
-    let asker = Asker { identity: contents.data().and_then(|data| data.identity), ..Asker::default() };
-    let survey = context.peers.survey(observe::others_in(&contents), &asker);
-    let peers = tokio::time::timeout(REMOVAL_CHECK_TIMEOUT, survey).await.unwrap_or_default();
-    peers.iter().filter_map(|peer| peer.answer.member_list()).any(|list| list.has_removed_asker)
+    let Some(identity) = contents.data().and_then(|data| data.identity) else { return false };
+    let known = observe::others_in(&contents);
+    tokio::time::timeout(REMOVAL_CHECK_TIMEOUT, context.peers.has_any_removed(identity, &known)).await.unwrap_or(false)
 }

@@ -33,6 +33,27 @@ fn a_member_removed_while_running_parks_and_rejoins_when_restarted(security: Sec
     assert!(!copy.exists() && cluster[2].has_data());
 }
 
+/// etcd can panic once it has been removed, and a stop hook removes it just before the stop.
+#[test]
+fn a_removed_member_whose_etcd_fails_in_a_stop_exits_0_though_a_peer_is_silent() {
+    let fail_when_released = r#"[ "$1" = --version ] || {
+  trap 'until [ -e "$0.release" ]; do sleep 0.05; done; exit 2' TERM
+  "$etcd" "$@" & wait $!; exit
+}"#;
+    let mut cluster = Cluster::plain(3);
+    let ids = cluster.form(3);
+    cluster.stop(2..3, SIGTERM)[2].set("ETCD_INIT_STOP_TIMEOUT", "1h").wrap_etcd(fail_when_released);
+    cluster.start(2..3).settles(0..3);
+    cluster[2].signal(SIGTERM);
+    cluster[2].logs(&["Stopping etcd, as asked"]);
+    cluster.remove_by_hand(0, ids["m-2"]);
+    cluster.settles(0..2);
+
+    freeze(cluster[1].etcd_pid());
+    fs::write(cluster[2].home.join("wrapper.release"), "").unwrap();
+    assert_eq!(cluster[2].exit_code(), 0);
+}
+
 fn removed_while_down(version: &str, prepare: impl FnOnce(&mut Member)) -> Cluster {
     let mut cluster = Cluster::new(3, version, Security::Plain);
     prepare(&mut cluster[2]);
