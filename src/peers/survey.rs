@@ -36,10 +36,12 @@ impl Peers {
 
     /// Whether a member in the settings or in `known` refuses this id as removed. The first that does settles it, so a
     /// silent one delays only a no.
-    pub async fn has_any_removed(&self, identity: Identity, known: &[ListedMember]) -> bool {
+    pub async fn has_any_removed(&self, identity: Identity, known: Vec<ListedMember>) -> bool {
         let asker = Asker { identity: Some(identity), ..Asker::default() };
-        let members = self.settings.others().chain(known);
-        let answers: FuturesUnordered<_> = members.map(|member| self.ask(member, &asker)).collect();
+        let settings = &self.settings;
+        let named = settings.others().cloned().chain(known).collect();
+        let members = Roster::new(&settings.name, url::strings(&settings.peer_urls), named, Vec::new()).next_to_ask();
+        let answers: FuturesUnordered<_> = members.iter().map(|member| self.ask(member, &asker)).collect();
         answers.any(async |heard| heard.answer.member_list().is_some_and(|list| list.has_removed_asker)).await
     }
 }

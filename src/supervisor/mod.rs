@@ -264,5 +264,5 @@ async fn was_removed(context: &Context) -> bool {
     let Ok(contents) = context.volume.contents() else { return false };
     let Some(identity) = contents.data().and_then(|data| data.identity) else { return false };
     let known = observe::others_in(&contents);
-    tokio::time::timeout(REMOVAL_CHECK_TIMEOUT, context.peers.has_any_removed(identity, &known)).await.unwrap_or(false)
+    tokio::time::timeout(REMOVAL_CHECK_TIMEOUT, context.peers.has_any_removed(identity, known)).await.unwrap_or(false)
 }
