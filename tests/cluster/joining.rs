@@ -98,9 +98,7 @@ fn it_joins_a_cluster_of_plain_etcd(security: Security) {
     cluster.members[..2].iter_mut().for_each(|member| _ = member.start_bare());
     if let Some(password) = cluster.access.password.take() {
         cluster.settles(0..2);
-        for words in [&["user", "add", &format!("root:{password}")][..], &["auth", "enable"]] {
-            cluster[0].run(&[&["etcdctl"], words].concat()).succeeds();
-        }
+        cluster.enable_authentication_by_hand(0, &password);
         cluster.access.password = Some(password);
     }
     cluster.settles(0..2);

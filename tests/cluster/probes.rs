@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::Command;
 
-use etcd_client::{AlarmAction, AlarmOptions, AlarmType};
+use etcd_client::AlarmType;
 use nix::sys::signal::kill;
 use rcgen::ExtendedKeyUsagePurpose::ServerAuth;
 
@@ -74,19 +74,13 @@ fn alarms_are_seen_with_no_login(version: &str) {
     let id = cluster.with_http().form(1)["m-0"];
     // It cannot log in, so it neither clears an alarm nor could ask for one.
     cluster.stop(0..1, SIGTERM).set("ETCD_ROOT_PASSWORD", "wrong").set("ETCD_INIT_PAUSE", "yes").form(1);
-    let raise = |kind: AlarmType| {
-        let mut options = AlarmOptions::new();
-        options.with_member(id);
-        let raise = async |mut etcd: etcd_client::Client| etcd.alarm(AlarmAction::Activate, kind, Some(options)).await;
-        cluster.access.call(cluster[0].client_url(), raise).unwrap();
-    };
     // Where etcd hides its alarms, the init reads them from the db, which etcd commits a moment after it answers.
-    raise(AlarmType::Nospace);
+    cluster.raise_alarm(0, AlarmType::Nospace, id);
     until("readiness tells of NOSPACE", || cluster[0].fetch("/readyz").1.contains("NOSPACE"));
     probe(&cluster[0], "ready", None);
     probe(&cluster[0], "live", None);
 
-    raise(AlarmType::Corrupt);
+    cluster.raise_alarm(0, AlarmType::Corrupt, id);
     until("it is not ready", || cluster[0].fetch("/readyz").0 == 503);
     probe(&cluster[0], "ready", Some("a CORRUPT alarm is raised"));
     probe(&cluster[0], "live", None);
@@ -102,20 +96,9 @@ fn an_alarm_is_seen_without_etcds_health_route() {
     cluster[0].run(&["pause"]).succeeds();
     std::fs::remove_file(cluster[0].home.join("http:0")).unwrap();
     cluster[0].run(&["health", "ready"]).succeeds();
-    let mut options = AlarmOptions::new();
-    options.with_member(id);
-    let raise = async |mut etcd: etcd_client::Client| {
-        etcd.alarm(AlarmAction::Activate, AlarmType::Corrupt, Some(options)).await
-    };
-    cluster.access.call(cluster[0].client_url(), raise).unwrap();
+    cluster.raise_alarm(0, AlarmType::Corrupt, id);
     // Authentication comes last, so that the init has had no cause to open a connection to `/health`.
-    let enable_authentication = async |mut etcd: etcd_client::Client| {
-        etcd.user_add("root", "unknown to the init", None).await?;
-        etcd.role_add("root").await?;
-        etcd.user_grant_role("root", "root").await?;
-        etcd.auth_enable().await
-    };
-    cluster.access.call(cluster[0].client_url(), enable_authentication).unwrap();
+    cluster.enable_authentication_by_hand(0, "unknown to the init");
     until("it is not ready", || cluster[0].run(&["health", "ready"]).err.contains("CORRUPT"));
 }
 

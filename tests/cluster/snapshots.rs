@@ -381,21 +381,14 @@ fn a_copy_is_kept_before_the_minor_version_changes_and_it_restores() {
 crate::on_each_version!(alarms_that_come_with_a_snapshot_stay_only_where_they_hold);
 
 fn alarms_that_come_with_a_snapshot_stay_only_where_they_hold(version: &str) {
-    use etcd_client::{AlarmAction, AlarmOptions, AlarmType};
+    use etcd_client::AlarmType;
     let mut cluster = Cluster::new(1, version, Security::Password);
     let id = cluster.set("ETCD_DISASTER_RECOVERY", "yes").form(1)["m-0"];
     cluster.fill(0, 2);
     // Or the init would clear NOSPACE before the snapshot is taken.
     cluster[0].run(&["pause"]).succeeds();
-    let url = cluster[0].client_url().to_owned();
-    for (kind, member) in [(AlarmType::Nospace, id), (AlarmType::Corrupt, 77)] {
-        let mut options = AlarmOptions::new();
-        options.with_member(member);
-        cluster
-            .access
-            .call(&url, async |mut etcd| etcd.alarm(AlarmAction::Activate, kind, Some(options)).await)
-            .unwrap();
-    }
+    cluster.raise_alarm(0, AlarmType::Nospace, id);
+    cluster.raise_alarm(0, AlarmType::Corrupt, 77);
     let saved = cluster.save(0);
     let alarms_after_restore = |cluster: &mut Cluster| {
         cluster.stop(0..1, SIGKILL).wipe(0..1).form(1);

@@ -6,6 +6,7 @@ use std::net::TcpListener;
 use std::ops::{Index, IndexMut, Range};
 use std::path::{Path, PathBuf};
 
+use etcd_client::{AlarmAction, AlarmOptions, AlarmType};
 use tempfile::TempDir;
 
 use super::*;
@@ -249,6 +250,21 @@ impl Cluster {
             ran if is_listed() => Err(ran.err),
             _ => Ok(()),
         });
+    }
+
+    /// Adds root and turns authentication on, as an operator would.
+    #[track_caller]
+    pub fn enable_authentication_by_hand(&self, through: usize, password: &str) {
+        self[through].run(&["etcdctl", "user", "add", &format!("root:{password}")]).succeeds();
+        self[through].run(&["etcdctl", "auth", "enable"]).succeeds();
+    }
+
+    #[track_caller]
+    pub fn raise_alarm(&self, through: usize, kind: AlarmType, member_id: u64) {
+        let mut options = AlarmOptions::new();
+        options.with_member(member_id);
+        let raise = async |mut etcd: etcd_client::Client| etcd.alarm(AlarmAction::Activate, kind, Some(options)).await;
+        self.access.call(self[through].client_url(), raise).unwrap();
     }
 
     /// As `form`, and then waits until the founding is over on each.
