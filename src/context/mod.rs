@@ -22,7 +22,7 @@ use crate::process::Children;
 use crate::protocol::retention::ClusterHints;
 use crate::protocol::roster::ListedMember;
 use crate::protocol::{Member, Pause, url};
-use crate::util::blocking::off_thread;
+use crate::util::blocking::{off_thread, on_disk};
 use crate::volume::Volume;
 
 pub struct Context {
@@ -79,8 +79,14 @@ impl Context {
         url::strings(&self.settings.peer_urls)
     }
 
-    pub fn pause(&self) -> Pause {
-        Pause::new(self.settings.init.paused || self.volume.has_pause_file())
+    /// The running init reaches its volume through this alone, so that its one thread never waits for the disk.
+    pub async fn on_volume<T: Send + 'static>(&self, work: impl FnOnce(&Volume) -> T + Send + 'static) -> T {
+        let volume = self.volume.clone();
+        on_disk(move || work(&volume)).await
+    }
+
+    pub async fn pause(&self) -> Pause {
+        Pause::new(self.settings.init.paused || self.on_volume(Volume::has_pause_file).await)
     }
 
     /// The ids of the members whose etcd answers on either port. A Job has no peer certificate.

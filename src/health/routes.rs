@@ -89,7 +89,7 @@ async fn status(health: &Health, timeout: Duration) -> String {
         "live": live.is_ok(),
         "ready": ready.is_ok(),
         "problem": ready.err(),
-        "paused": context.pause().is_on(),
+        "paused": context.pause().await.is_on(),
         "conditions": *health.conditions.borrow(),
     });
     format!("{status:#}")

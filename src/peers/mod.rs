@@ -7,6 +7,7 @@ mod hmac;
 #[cfg(test)]
 mod properties;
 mod survey;
+pub mod vitals;
 mod waiting_room;
 mod wire;
 

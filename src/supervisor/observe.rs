@@ -96,7 +96,7 @@ impl<'a> Observer<'a> {
         }
         let journal = volume.journal().unwrap_or_default();
         let policy = Policy {
-            pause: self.context.pause(),
+            pause: crate::protocol::Pause::new(settings.init.paused || volume.has_pause_file()),
             uses_etcd_discovery: settings.etcd_discovery_option().is_some(),
             is_unlisted: settings.own_listing().is_none(),
             token_hash: token::hash(settings),

@@ -93,7 +93,7 @@ async fn compare(shared: &TaskContext, identity: Identity) -> Result<Option<Rest
     let seen = AheadObservation {
         voters: voters(&members).count(),
         comparisons: answers.iter().map(|(comparison, _)| comparison.clone()).collect(),
-        pause: context.pause(),
+        pause: context.pause().await,
     };
     let lacking = answers.iter().find(|(comparison, _)| *comparison != Comparison::Same);
     let Some((_, voter)) = lacking.filter(|_| seen.is_ahead()) else {

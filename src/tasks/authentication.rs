@@ -44,7 +44,7 @@ async fn reconcile(shared: &TaskContext, stop: &StopSignal) -> Result<()> {
     if is_on {
         return Ok(());
     }
-    match authentication_step(init.allow_no_authentication, shared.context.pause()).context("it is off")? {
+    match authentication_step(init.allow_no_authentication, shared.context.pause().await).context("it is off")? {
         AuthenticationStep::LeaveOff => warn!(
             "ETCD_ROOT_PASSWORD is set, but this cluster has authentication off, and its clients may have no password. \
              To turn it on, unset ALLOW_NONE_AUTHENTICATION"

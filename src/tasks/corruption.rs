@@ -16,7 +16,7 @@ pub async fn compare_hashes(context: &Context, client: &EtcdClient, own_id: u64)
     let own = client.kv_hash().await?;
     let hash_of = async |voter: &Member| context.connector.reach(voter).await.ok()?.client.kv_hash().await.ok();
     let others = join_all(voters(&members).filter(|voter| voter.id != own_id).map(hash_of)).await;
-    let mut seen = HashObservation { own, others, own_again: None, pause: context.pause() };
+    let mut seen = HashObservation { own, others, own_again: None, pause: context.pause().await };
     if seen.is_outvoted() {
         seen.own_again = Some(client.kv_hash().await?);
     }

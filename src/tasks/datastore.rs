@@ -88,7 +88,7 @@ impl Checker<'_> {
             alarms: &status.alarms,
             is_leader: status.is_leader(),
             is_fragmented: is_fragmented(status),
-            pause: context.pause(),
+            pause: context.pause().await,
         };
         match datastore_step(seen) {
             Some(DatastoreStep::CompareHashes) if self.comparing.admit() => {

@@ -109,7 +109,7 @@ impl Leader<'_> {
             self.next_survey = Instant::now() + SURVEY_INTERVAL;
         }
         let has_work = is_survey_due || self.has_joiner(&self.members);
-        if !should_observe(&self.members, self.identity.member_id, has_work, self.shared.context.pause()) {
+        if !should_observe(&self.members, self.identity.member_id, has_work, self.shared.context.pause().await) {
             return false;
         }
         match self.lead(is_survey_due).await {
@@ -153,7 +153,8 @@ impl Leader<'_> {
         }
         let standby_learners = context.settings.init.standby_learners.clone();
         let founding = self.shared.founding.clone();
-        let seen = LeaderObservation { list, learners, peers, founding, standby_learners, pause: context.pause() };
+        let seen =
+            LeaderObservation { list, learners, peers, founding, standby_learners, pause: context.pause().await };
         if seen.is_being_replaced() {
             context.status.reset_seen.notify_one();
         }

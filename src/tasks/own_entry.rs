@@ -29,7 +29,7 @@ pub async fn tend(shared: &TaskContext, stop: &StopSignal) -> Option<Restart> {
     until_voter(shared, stop, identity).await;
     reach(&shared.is_voter, ());
     info!("This member, {:x}, is a voter of cluster {:x}", identity.member_id, identity.cluster_id);
-    if let Err(error) = finish_rejoin(&shared.context, identity) {
+    if let Err(error) = finish_rejoin(&shared.context, identity).await {
         warn!("{error:#}");
     }
 
@@ -82,7 +82,7 @@ impl Learner<'_> {
             is_standby: context.settings.init.standby_learners.has(entry),
             has_moved: !entry.has_exactly(&context.peer_urls()),
             is_url_proven: context.peers.is_entry_proven(entry, voter.list.cluster_id).await,
-            pause: context.pause(),
+            pause: context.pause().await,
         };
         match self_promotion(seen) {
             Err(Paused) => {}
@@ -125,14 +125,14 @@ impl Learner<'_> {
 }
 
 /// Clears away what a removal or a recovery left, now that this member votes again.
-fn finish_rejoin(context: &Context, identity: Identity) -> Result<()> {
+async fn finish_rejoin(context: &Context, identity: Identity) -> Result<()> {
     context.volume.forget_removal();
     context.volume.update_journal(Journal::after_becoming_voter)?;
     let copies = context.volume.set_aside_copies()?;
     // A copy that has writes which its cluster lost is not of that cluster's history.
     let cluster_of = |copy: &SetAside| copy.cluster_id.filter(|_| !copy.as_volume().has_lost_writes());
     let clusters: Vec<_> = copies.iter().map(cluster_of).collect();
-    for place in expired_set_aside(&clusters, identity.cluster_id, context.pause()) {
+    for place in expired_set_aside(&clusters, identity.cluster_id, context.pause().await) {
         copies[place].delete()?;
         info!("Deleted {}, as a newer copy is set aside", copies[place].path.display());
     }

@@ -40,7 +40,7 @@ async fn try_update(shared: &TaskContext, stop: &StopSignal, identity: Identity)
     let Some(entry) = member_with_id(&members, identity.member_id) else { return Ok(None) };
     let proof = prove(context, &urls_to_prove(&members, entry.id, &peer_urls), identity).await;
     let from_to = format!("from {} to {}", entry.peer_urls.join(","), peer_urls.join(","));
-    match peer_url_update(&members, entry.id, &peer_urls, &proof.proven, context.pause()) {
+    match peer_url_update(&members, entry.id, &peer_urls, &proof.proven, context.pause().await) {
         Ok(None) => confirm(context, identity),
         Ok(Some(change)) => {
             let client = shared.etcd.client().await?;

@@ -91,7 +91,7 @@ async fn save_and_prune(context: &Context, client: &EtcdClient) -> Result<()> {
     let store = &snapshots.store;
     let saved = backup::take_snapshot(&context.settings, client, store, Naming::ByTime, None).await?;
     info!("Saved the scheduled snapshot {} ({} bytes)", store.join(&saved.item.name), saved.item.bytes);
-    if let Ok(retention) = context.pause().permit(snapshots.retention) {
+    if let Ok(retention) = context.pause().await.permit(snapshots.retention) {
         let pruned = context.with_catalog(store, move |catalog| catalog.prune_after(&saved, retention)).await?;
         for item in &pruned.expired {
             info!("Pruned {}", store.join(&item.name));

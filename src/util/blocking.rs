@@ -12,6 +12,16 @@ pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Se
     .await?
 }
 
+/// Runs a few small file operations on another thread, where a disk that hangs holds up only their caller.
+pub async fn on_disk<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}
+
 /// glibc keeps freed pages in the middle of its heap until it is asked.
 fn release_free_memory() {
     #[cfg(target_env = "gnu")]

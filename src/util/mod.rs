@@ -8,6 +8,7 @@ pub mod durable;
 pub mod file_error;
 pub mod files;
 pub mod log_throttle;
+pub mod progress;
 #[cfg(test)]
 pub mod random_input;
 pub mod small_file;

@@ -6,7 +6,7 @@ use std::net::TcpListener;
 use std::ops::{Index, IndexMut, Range};
 use std::path::{Path, PathBuf};
 
-use etcd_client::{AlarmAction, AlarmOptions, AlarmType};
+use etcd_client::{AlarmAction, AlarmOptions, AlarmType, PutOptions, Txn, TxnOp};
 use tempfile::TempDir;
 
 use super::*;
@@ -312,6 +312,32 @@ impl Cluster {
                 async |mut etcd: etcd_client::Client| etcd.put(format!("filler/{number}"), value.clone(), None).await;
             eventually("a write", || self.access.call(self[index].client_url(), put));
         }
+    }
+
+    /// Adds so many keys, with values of `value_bytes`. One key in ten has a lease, which ten keys share. etcd takes
+    /// far longer to load these than a few large values.
+    pub fn fill_with_small_keys(&self, index: usize, keys: usize, value_bytes: usize) {
+        const KEYS_PER_LEASE_GRANT: usize = 100;
+        const CALLERS: usize = 8;
+        let fill = async {
+            let etcd = self.access.connect(self[index].client_url()).await?;
+            let caller = async |first: usize| {
+                let mut etcd = etcd.clone();
+                for batch in (first..keys.div_ceil(KEYS_PER_LEASE_GRANT)).step_by(CALLERS) {
+                    let lease = etcd.lease_grant(86_400, None).await?.id();
+                    let mut value = vec![0; value_bytes];
+                    ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut value).unwrap();
+                    let put = |number| {
+                        let options = (number % 10 == 0).then(|| PutOptions::new().with_lease(lease));
+                        TxnOp::put(format!("small/{number}/{batch}"), value.clone(), options)
+                    };
+                    etcd.txn(Txn::new().and_then(Vec::from_iter((0..KEYS_PER_LEASE_GRANT).map(put)))).await?;
+                }
+                Ok::<_, etcd_client::Error>(())
+            };
+            futures_util::future::try_join_all((0..CALLERS).map(caller)).await
+        };
+        block_on(fill).unwrap();
     }
 
     /// With `snapshot save`. Gives its location.

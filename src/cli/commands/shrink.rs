@@ -63,7 +63,7 @@ async fn shrink_to_list(context: &Context) -> Result<()> {
         if !list.members.iter().all(|member| is_listed(member, wanted)) {
             answering = context.answering(&list.members, list.cluster_id).await;
         }
-        let seen = ShrinkObservation { members: &list.members, answering: &answering, pause: context.pause() };
+        let seen = ShrinkObservation { members: &list.members, answering: &answering, pause: context.pause().await };
         let Some(departure) = seen.next_departure(wanted)? else {
             for name in names_to_readmit(&list.retired, wanted) {
                 client.readmit(name).await?;
@@ -147,7 +147,7 @@ struct OwnDeparture<'a> {
 async fn own_departure<'a>(context: &Context, members: &'a [Member], identity: Identity) -> Option<OwnDeparture<'a>> {
     let me = member_with_id(members, identity.member_id)?;
     let answering = context.answering(members, identity.cluster_id).await;
-    match (ShrinkObservation { members, answering: &answering, pause: context.pause() }).departure_of(me) {
+    match (ShrinkObservation { members, answering: &answering, pause: context.pause().await }).departure_of(me) {
         Ok(departure) => {
             let stayers = voters(members).filter(|voter| voter.id != me.id && answering.contains(&voter.id)).collect();
             Some(OwnDeparture { departure, stayers })

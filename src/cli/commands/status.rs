@@ -78,7 +78,7 @@ struct SetAside {
 /// Prints what it found either way, and fails without quorum.
 pub async fn status(context: &Context, as_json: bool) -> Result<()> {
     let set_aside = list_set_aside(context)?;
-    let mut status = Status { paused: context.pause().is_on(), set_aside, ..Status::default() };
+    let mut status = Status { paused: context.pause().await.is_on(), set_aside, ..Status::default() };
     match find_cluster(context).await {
         None => {
             status.problem = Some("no member's etcd answers; `etcd-init plan` says what this one waits for".to_owned())

@@ -1,0 +1,1 @@
+//! A data volume that stops answering.

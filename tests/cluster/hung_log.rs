@@ -1,0 +1,1 @@
+//! A log pipe that nobody reads.

@@ -1,0 +1,1 @@
+//! A snapshot store that stops answering.

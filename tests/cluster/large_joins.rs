@@ -1,0 +1,1 @@
+//! Joins that take long: a large db, little CPU, or steady writes.

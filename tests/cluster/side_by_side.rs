@@ -1,0 +1,1 @@
+//! Recoveries in which every member restores at the same time.
