@@ -34,6 +34,34 @@ pub struct Ran {
     pub err: String,
 }
 
+/// The switch of a directory that hangs. The hang ends when this is dropped.
+pub struct Hang {
+    lock: File,
+    path: PathBuf,
+}
+
+impl Hang {
+    pub fn hang(&self) {
+        self.lock.lock().unwrap();
+    }
+
+    /// The calls that were blocked go on.
+    pub fn unhang(&self) {
+        self.lock.unlock().unwrap();
+    }
+
+    /// Each call that has ever been blocked, as `main open64 /a/file`. Any other thread than PID 1's own is `other`.
+    pub fn blocked_calls(&self) -> Vec<String> {
+        fs::read_to_string(&self.path).unwrap().lines().map(str::to_owned).collect()
+    }
+
+    #[track_caller]
+    pub fn spared_the_main_thread(&self) {
+        let on_main: Vec<_> = self.blocked_calls().into_iter().filter(|call| call.starts_with("main ")).collect();
+        assert!(on_main.is_empty(), "the main thread was blocked: {on_main:?}");
+    }
+}
+
 impl Ran {
     pub fn of(command: &mut Command) -> Self {
         let output = command.stdin(Stdio::null()).output().unwrap();
@@ -101,9 +129,21 @@ impl Member {
 
     /// Has the init end as if killed at that step, counted over those calls.
     pub fn cut_at(&mut self, calls: &str, step: u32) -> &mut Self {
+        self.preload().set("CUT_CALLS", calls).set("CUT_AT", step.to_string())
+    }
+
+    /// From the next start, the switch can block each call of the init on a file under `directory`. That includes the
+    /// commands of `run`, but never etcd. `HANG_CALLS`, as `write fsync`, narrows it to those calls.
+    pub fn hang_under(&mut self, directory: impl AsRef<Path>) -> Hang {
+        let path = self.home.with_extension("hang");
+        self.preload().set("HANG_UNDER", directory.as_ref()).set("HANG_LOCK", &path);
+        Hang { lock: File::create(&path).unwrap(), path }
+    }
+
+    fn preload(&mut self) -> &mut Self {
         let library = Path::new(INIT).with_file_name("examples/libcut.so");
         assert!(library.exists(), "{} is missing; run scripts/test, which builds it", library.display());
-        self.set("LD_PRELOAD", library).set("CUT_CALLS", calls).set("CUT_AT", step.to_string())
+        self.set("LD_PRELOAD", library)
     }
 
     #[track_caller]
