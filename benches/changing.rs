@@ -3,47 +3,51 @@
 use std::time::{Duration, Instant};
 
 use crate::ELECTIONS;
-use crate::measure::until_each_serves;
+use crate::measure::{Served, until_each_serves};
 use crate::side::{Both, Side, etcdutl_restore, tool_command};
 use crate::support::*;
 use crate::table::{Row, compare};
 
 const CHANGES: usize = 11;
 /// etcd refuses a change until its members have been connected for 5 s. Neither side is timed for that.
-const CONNECTED: Duration = Duration::from_millis(5500);
+pub const CONNECTED: Duration = Duration::from_millis(5500);
 
 pub fn replace() {
-    time_change("replacing a wiped follower, until it serves", |side, cluster, leader| {
-        let wiped = (leader + 1) % 3;
-        let id = cluster.entries(leader)[wiped].id;
-        cluster[wiped].stop(SIGKILL);
-        cluster[wiped].wipe();
-        let started = Instant::now();
-        if side.is_bare() {
-            etcdctl(&cluster[leader], &["member", "remove", &format!("{id:x}")]);
-            add_by_hand(cluster, leader, wiped);
-        } else {
-            side.start(&mut cluster[wiped]);
-        }
-        until_each_serves(cluster, wiped..wiped + 1, started).last
-    });
+    time_change("replacing a wiped follower, until it serves", seconds_to_replace);
 }
 
 pub fn grow() {
-    time_change("three to five, until both serve", |side, cluster, leader| {
-        let started = Instant::now();
-        if side.is_bare() {
-            for joiner in 3..5 {
-                // Bare etcd refuses a list with members that have not been added yet.
-                cluster.list(0..joiner + 1);
-                add_by_hand(cluster, leader, joiner);
-            }
-        } else {
-            cluster.list(0..5);
-            side.start_all(&mut cluster.members[3..5]);
+    time_change("three to five, until both serve", seconds_to_grow);
+}
+
+pub fn seconds_to_replace(side: Side, cluster: &mut Cluster, leader: usize) -> f64 {
+    let wiped = (leader + 1) % 3;
+    let id = cluster.entries(leader)[wiped].id;
+    cluster[wiped].stop(SIGKILL);
+    cluster[wiped].wipe();
+    let started = Instant::now();
+    if side.is_bare() {
+        etcdctl(&cluster[leader], &["member", "remove", &format!("{id:x}")]);
+        add_by_hand(cluster, leader, wiped);
+    } else {
+        side.start(&mut cluster[wiped]);
+    }
+    until_each_serves(cluster, wiped..wiped + 1, started).last
+}
+
+pub fn seconds_to_grow(side: Side, cluster: &mut Cluster, leader: usize) -> f64 {
+    let started = Instant::now();
+    if side.is_bare() {
+        for joiner in 3..5 {
+            // Bare etcd refuses a list with members that have not been added yet.
+            cluster.list(0..joiner + 1);
+            add_by_hand(cluster, leader, joiner);
         }
-        until_each_serves(cluster, 3..5, started).last
-    });
+    } else {
+        cluster.list(0..5);
+        side.start_all(&mut cluster.members[3..5]);
+    }
+    until_each_serves(cluster, 3..5, started).last
 }
 
 struct Formed {
@@ -73,9 +77,11 @@ fn add_by_hand(cluster: &mut Cluster, leader: usize, joiner: usize) {
     etcdctl(&cluster[leader], &["member", "promote", &format!("{id:x}")]);
 }
 
-/// The command is repeated until etcd takes it.
+/// The command is repeated until etcd takes it, ever less often, so that a long wait leaves the cores to etcd.
 fn etcdctl(through: &Member, arguments: &[&str]) -> serde_json::Value {
+    let started = Instant::now();
     eventually("etcdctl succeeds", || {
+        std::thread::sleep(started.elapsed() / 50);
         let mut command = tool_command("etcdctl", &["--endpoints", through.client_url(), "-w", "json"]);
         let ran = Ran::of(command.args(arguments));
         if ran.code == 0 { Ok(ran.json()) } else { Err(ran.err) }
@@ -108,6 +114,12 @@ pub fn recover() {
 }
 
 fn seconds_to_recover(side: Side, cluster: &mut Cluster, snapshot: &str) -> f64 {
+    let served = time_recovery(side, cluster, snapshot);
+    cluster.stop(0..3, SIGKILL);
+    served.last
+}
+
+pub fn time_recovery(side: Side, cluster: &mut Cluster, snapshot: &str) -> Served {
     let started = Instant::now();
     if side.is_bare() {
         std::thread::scope(|scope| {
@@ -119,8 +131,7 @@ fn seconds_to_recover(side: Side, cluster: &mut Cluster, snapshot: &str) -> f64 
     side.start_all(&mut cluster.members[..3]);
     let served = until_each_serves(cluster, 0..3, started);
     assert_eq!(cluster.get(0, "saved").as_deref(), Some("yes"));
-    cluster.stop(0..3, SIGKILL);
-    served.last
+    served
 }
 
 fn restore_by_hand(member: &Member, snapshot: &str) {

@@ -2,6 +2,7 @@
 
 mod changing;
 mod checking;
+mod large;
 mod measure;
 mod running;
 mod side;
@@ -10,6 +11,7 @@ mod starting;
 #[path = "../tests/support/mod.rs"]
 mod support;
 mod table;
+mod throughput;
 
 /// How often to run whatever waits on raft's election timer, which is random over a second.
 const ELECTIONS: usize = 21;
@@ -28,7 +30,10 @@ const PARTS: &[Part] = &[
     Part { name: "replace", run: changing::replace },
     Part { name: "grow", run: changing::grow },
     Part { name: "recover", run: changing::recover },
-    Part { name: "throughput", run: running::throughput },
+    Part { name: "mid-sized", run: large::mid_sized },
+    Part { name: "large", run: large::large },
+    Part { name: "huge", run: large::huge },
+    Part { name: "throughput", run: throughput::in_pairs },
     Part { name: "idle", run: running::idle },
     Part { name: "probe", run: running::probe },
     Part { name: "snapshot", run: snapshots::save_and_restore },

@@ -1,4 +1,4 @@
-//! A running member: at rest, probed, and under load.
+//! A running member: at rest, and probed.
 
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -16,9 +16,6 @@ const REST_SECONDS: u32 = 120;
 /// The errands of a start are over by then.
 const WARM_UP: Duration = Duration::from_secs(8);
 const PROBES: usize = 101;
-const LOADS: usize = 21;
-const LOAD: Duration = Duration::from_secs(2);
-const CALLERS: usize = 64;
 
 struct Kind {
     security: Security,
@@ -157,40 +154,10 @@ fn etcdctl_health(cluster: &Cluster) -> Command {
     etcdctl
 }
 
-pub fn throughput() {
-    let rows = [
-        Row { what: &format!("thousands of writes, from {CALLERS} callers"), unit: "/s", target: "within noise" },
-        Row { what: "the three inits' CPU meanwhile", unit: "%", target: "" },
-    ];
-    compare(LOADS, rows, |side| {
-        let cluster = side.new_cluster();
-        let inits_cpu = || cluster.members[..3].iter().map(Member::pid).map(cpu_time).sum::<Duration>();
-        let cpu_before = inits_cpu();
-        let writes = block_on(load_leader(&cluster, cluster.leader(3)));
-        [writes as f64 / 1e3 / LOAD.as_secs_f64(), percent_of_a_core(inits_cpu() - cpu_before, LOAD)]
-    });
-}
-
-/// Gives the number of writes that the leader took.
-async fn load_leader(cluster: &Cluster, leader: usize) -> usize {
-    let etcd = cluster.access.connect(cluster[leader].client_url()).await.unwrap();
-    let end = Instant::now() + LOAD;
-    let caller = async |number: usize| {
-        let mut client = etcd.kv_client();
-        let mut writes = 0;
-        while Instant::now() < end {
-            client.put(format!("{number}/{writes}"), [0; 256], None).await.unwrap();
-            writes += 1;
-        }
-        writes
-    };
-    futures_util::future::join_all((0..CALLERS).map(caller)).await.into_iter().sum()
-}
-
-fn cpu_time(pid: Pid) -> Duration {
+pub fn cpu_time(pid: Pid) -> Duration {
     ClockId::pid_cpu_clock_id(pid).unwrap().now().unwrap().into()
 }
 
-fn percent_of_a_core(cpu: Duration, elapsed: Duration) -> f64 {
+pub fn percent_of_a_core(cpu: Duration, elapsed: Duration) -> f64 {
     100.0 * cpu.as_secs_f64() / elapsed.as_secs_f64()
 }

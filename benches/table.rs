@@ -22,7 +22,15 @@ pub fn print_line(what: &str, under_test: &str, baseline: &str, target: &str) {
 }
 
 /// `measure` gives one value for each row. The sides alternate, so that a drift of the machine hits both alike.
-pub fn compare<const N: usize>(runs: usize, rows: [Row; N], mut measure: impl FnMut(Side) -> [f64; N]) {
+pub fn compare<const N: usize>(runs: usize, rows: [Row; N], measure: impl FnMut(Side) -> [f64; N]) {
+    compare_and_keep(runs, rows, measure);
+}
+
+pub fn compare_and_keep<const N: usize>(
+    runs: usize,
+    rows: [Row; N],
+    mut measure: impl FnMut(Side) -> [f64; N],
+) -> Both<Vec<[f64; N]>> {
     let mut samples = Both::new(|_| Vec::new());
     for _ in 0..runs {
         samples.under_test.push(measure(Side::UnderTest));
@@ -32,9 +40,10 @@ pub fn compare<const N: usize>(runs: usize, rows: [Row; N], mut measure: impl Fn
         let cell = |samples: &[[f64; N]]| summary(samples.iter().map(|sample| sample[index]).collect(), row.unit);
         print_line(row.what, &cell(&samples.under_test), &cell(&samples.baseline), row.target);
     }
+    samples
 }
 
-fn summary(mut values: Vec<f64>, unit: &str) -> String {
+pub fn summary(mut values: Vec<f64>, unit: &str) -> String {
     values.sort_by(f64::total_cmp);
     let median = values[values.len() / 2];
     let least = values[0];

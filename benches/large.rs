@@ -1,0 +1,148 @@
+//! Recoveries and changes of members on a large db of many small keys, beside the operator's scripts.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use crate::changing::{CONNECTED, seconds_to_grow, seconds_to_replace, time_recovery};
+use crate::measure::{Served, until_each_serves};
+use crate::side::Side;
+use crate::support::*;
+use crate::table::{Row, compare, compare_and_keep, print_line};
+
+const VALUE_BYTES: usize = 500;
+/// With values of that size, as measured.
+const KEYS_PER_MIB: usize = 1536;
+const QUOTA: &str = "17179869184";
+
+pub fn mid_sized() {
+    each_event("200 MiB", 200, 5, ["", ""]);
+}
+
+pub fn large() {
+    each_event("2 GiB", 2 << 10, 3, ["at most 1.1 times", "at most 1.3 times"]);
+}
+
+fn each_event(size: &str, mebibytes: usize, runs: usize, [first_target, all_target]: [&str; 2]) {
+    let snapshot = Snapshot::of(mebibytes, VALUE_BYTES);
+    let names = [
+        "from a snapshot, to the first write",
+        "from a snapshot, until all serve",
+        "from a survivor, to the first write",
+        "from a survivor, until all serve",
+        "replacing a wiped follower",
+        "three to five",
+    ]
+    .map(|event| format!("{size}: {event}"));
+    let targets = [first_target, all_target, first_target, all_target, all_target, all_target];
+    let rows = std::array::from_fn(|row| Row { what: &names[row], unit: "s", target: targets[row] });
+    compare(runs, rows, |side| {
+        let mut cluster = snapshot.empty_cluster();
+        let from_snapshot = time_recovery(side, &mut cluster, &snapshot.path);
+        // The script has no way to keep a survivor's log, so its time is the same for both.
+        let from_survivor = if side.is_bare() { from_snapshot } else { lose_two(side, &mut cluster) };
+        let leader = settle(&cluster);
+        let replacing = seconds_to_replace(side, &mut cluster, leader);
+        let leader = settle(&cluster);
+        let growing = seconds_to_grow(side, &mut cluster, leader);
+        [from_snapshot.first, from_snapshot.last, from_survivor.first, from_survivor.last, replacing, growing]
+    });
+}
+
+/// Whether four times the data takes more than four times as long. Three dbs of 8 GiB must fit one machine's memory with
+/// etcd's index, so the values are larger here.
+pub fn huge() {
+    let times = [2, 8].map(|gibibytes| {
+        let snapshot = Snapshot::of(gibibytes << 10, 8 * VALUE_BYTES);
+        let names = ["from a snapshot, until all serve", "replacing a wiped follower", "peak memory of any init"];
+        let names = names.map(|event| format!("{gibibytes} GiB, larger values: {event}"));
+        let rows = [
+            Row { what: &names[0], unit: "s", target: "" },
+            Row { what: &names[1], unit: "s", target: "" },
+            Row { what: &names[2], unit: "MiB", target: "under 64 MiB" },
+        ];
+        compare_and_keep(1, rows, |side| {
+            let mut cluster = snapshot.empty_cluster();
+            let peak = |cluster: &Cluster| {
+                let peaks = cluster.members[..3].iter().map(|member| memory_mib(member.pid(), "VmHWM:").unwrap());
+                peaks.fold(0.0, f64::max)
+            };
+            let recovering = time_recovery(side, &mut cluster, &snapshot.path).last;
+            let peak_in_recovery = peak(&cluster);
+            let leader = settle(&cluster);
+            let replacing = seconds_to_replace(side, &mut cluster, leader);
+            [recovering, replacing, peak(&cluster).max(peak_in_recovery)]
+        })
+    });
+    for (row, what) in ["recovery", "replacement"].into_iter().enumerate() {
+        let growth = |small: &[[f64; 3]], large: &[[f64; 3]]| format!("{:.1} times", large[0][row] / small[0][row]);
+        let [small, large] = &times;
+        print_line(
+            &format!("from 2 to 8 GiB: {what}"),
+            &growth(&small.under_test, &large.under_test),
+            &growth(&small.baseline, &large.baseline),
+            "at most 4 times",
+        );
+    }
+}
+
+/// The survivor runs on, as it does when two machines fail.
+fn lose_two(side: Side, cluster: &mut Cluster) -> Served {
+    settle(cluster);
+    cluster.stop(1..3, SIGKILL).wipe(1..3);
+    let started = Instant::now();
+    side.start_all(&mut cluster.members[1..3]);
+    until_each_serves(cluster, 0..3, started)
+}
+
+/// Lets the last event's work end, so that the next is not timed for it. Gives the leader.
+fn settle(cluster: &Cluster) -> usize {
+    nix::unistd::sync();
+    std::thread::sleep(CONNECTED);
+    cluster.leader(3)
+}
+
+/// Alone in a store of its own.
+struct Snapshot {
+    path: String,
+    _store: Option<tempfile::TempDir>,
+}
+
+impl Snapshot {
+    /// `BENCH_SNAPSHOTS` names a directory that keeps them from one run to the next.
+    fn of(mebibytes: usize, value_bytes: usize) -> Self {
+        let kept = std::env::var_os("BENCH_SNAPSHOTS").map(PathBuf::from);
+        let temporary = kept.is_none().then(|| tempfile::tempdir().unwrap());
+        let parent = kept.unwrap_or_else(|| temporary.as_ref().unwrap().path().to_owned());
+        let store = parent.join(format!("{mebibytes}-{value_bytes}"));
+        let keys = mebibytes * KEYS_PER_MIB * VALUE_BYTES / value_bytes;
+        let path = find_snapshot(&store).unwrap_or_else(|| save_new(&store, keys, value_bytes));
+        let mebibytes = Path::new(&path).metadata().unwrap().len() >> 20;
+        println!("A snapshot of {mebibytes} MiB, with {keys} keys and {} leases", keys / 100);
+        Self { path, _store: temporary }
+    }
+
+    fn empty_cluster(&self) -> Cluster {
+        let mut cluster = Cluster::plain(3);
+        cluster.set("ETCD_DISASTER_RECOVERY", "yes").set("ETCD_QUOTA_BACKEND_BYTES", QUOTA);
+        cluster.set("ETCD_SNAPSHOTS_DIR", Path::new(&self.path).parent().unwrap());
+        // Each run is the first recovery from this snapshot, so no earlier one's marker stays.
+        let _first_has_none = std::fs::remove_file(Path::new(&self.path).with_file_name(".etcd-init/cluster.json"));
+        nix::unistd::sync();
+        cluster
+    }
+}
+
+fn find_snapshot(store: &Path) -> Option<String> {
+    let mut paths = store.read_dir().ok()?.map(|entry| entry.unwrap().path().display().to_string());
+    paths.find(|path| path.contains("/db-"))
+}
+
+fn save_new(store: &Path, keys: usize, value_bytes: usize) -> String {
+    let mut cluster = Cluster::plain(1);
+    cluster.set("ETCD_SNAPSHOTS_DIR", store).set("ETCD_QUOTA_BACKEND_BYTES", QUOTA);
+    // etcd holds this many entries in memory, and each has a hundred keys.
+    cluster.set("ETCD_SNAPSHOT_COUNT", "1000").form_until_ready(1);
+    cluster.fill_with_small_keys(0, keys, value_bytes);
+    cluster.put(0, "saved", "yes");
+    cluster.save(0)
+}
