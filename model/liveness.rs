@@ -107,14 +107,20 @@ fn urgency(step: &Step) -> Option<u8> {
     }
 }
 
-/// When nothing else can happen, a silent learner is gone indeed and a founding has stalled, so a timeout is no fault.
+/// When nothing else can happen, a silent learner is gone indeed, a founding has stalled and a peer will never begin its
+/// restore, so a timeout is no fault.
 fn timeout(scenario: &Scenario, world: &World) -> Option<Transition> {
     let mut with_time_up = world.clone();
     with_time_up.left = Faults { stalls: 1, removals: 1, ..NONE };
     let mut steps = Vec::new();
     scenario.actions(&with_time_up, &mut steps);
     steps.retain(|step| {
-        matches!(step, Step::EndFounding { is_stalled: true, .. } | Step::LeaderDecides { is_impatient: true, .. })
+        matches!(
+            step,
+            Step::EndFounding { is_stalled: true, .. }
+                | Step::LeaderDecides { is_impatient: true, .. }
+                | Step::Act { .. }
+        )
     });
     let after = |step| Some(Transition { step, world: scenario.next_state(&with_time_up, step)?.in_calm() });
     steps.into_iter().find_map(after)

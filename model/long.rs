@@ -24,6 +24,8 @@ pub fn walk(walks: u64) {
     for start in [Empty, Formed(3), Formed(5)] {
         holds_in_walks(walks, with_recovery(5, start, faults).with_founding_phase());
         holds_in_walks(walks, without_recovery(5, start, faults).with_founding_phase());
+        holds_in_walks(walks, with_recovery(5, start, faults).side_by_side());
+        holds_in_walks(walks, without_recovery(5, start, faults).side_by_side());
     }
 }
 
@@ -92,6 +94,22 @@ fn a_founding_stalls_and_loses_two_disks() {
 fn a_recovery_is_cut_after_any_journal() {
     let faults = Faults { crashes: 1, wipes: 2, partitions: 1, writes: 1, ..NONE };
     holds(with_recovery(3, Formed(3), faults).with_founding_phase());
+}
+
+#[test]
+fn members_that_restore_side_by_side_are_wiped() {
+    let faults = Faults { snapshots: 1, wipes: 2, writes: 1, stalls: 1, ..NONE };
+    holds(with_recovery(3, Empty, faults).side_by_side());
+}
+
+#[test]
+fn members_that_restore_side_by_side_disagree_about_snapshots() {
+    holds(with_recovery(3, Empty, Faults { stale_answers: 1, snapshots: 2, ..NONE }).side_by_side());
+}
+
+#[test]
+fn a_member_that_a_reset_gave_up_on_meets_a_restore_side_by_side() {
+    holds(without_recovery(3, Formed(3), Faults { wipes: 2, crashes: 1, resets: 1, ..NONE }).side_by_side());
 }
 
 #[test]

@@ -41,6 +41,7 @@ properties! {
     FreshestWins: "no fresher copy exists than the one that is founded from",
     NoFoundingOverData: "nothing is founded while a member has data in use",
     NoIdReused: "no id that has started runs on a second volume",
+    EqualReplicas: "members that restore side by side make the same data",
     NoNeedlessFence: "on current answers, no member of a cluster that could serve fences itself unasked",
     SoundDataStays: "sound data of a cluster that could serve is never set aside for a join",
     NothingOnSilence: "data is set aside for a join only while most voters of a cluster answer",

@@ -69,6 +69,22 @@ fn a_survivor_recovers_the_cluster_on_a_stale_answer() {
 }
 
 #[test]
+fn two_members_restore_side_by_side() {
+    let faults = Faults { crashes: 1, wipes: 1, stale_answers: 1, snapshots: 1, writes: 1, ..NONE };
+    holds(with_recovery(2, Empty, faults).side_by_side());
+}
+
+#[test]
+fn three_members_restore_a_survivors_data_side_by_side() {
+    holds(with_recovery(3, Formed(3), Faults { wipes: 2, crashes: 1, writes: 1, ..NONE }).side_by_side());
+}
+
+#[test]
+fn a_member_of_an_older_release_leaves_the_restore_to_a_founder() {
+    holds(with_recovery(3, Formed(3), Faults { wipes: 2, writes: 1, ..NONE }).with_recipes(&[0, 0]));
+}
+
+#[test]
 fn a_removed_member_is_a_source() {
     holds(with_recovery(3, Formed(3), Faults { wipes: 1, removals: 1, writes: 1, crashes: 1, ..NONE }));
 }

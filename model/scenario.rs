@@ -5,6 +5,7 @@ use std::fmt;
 use crate::mutants::Rule;
 use crate::properties::Property;
 use crate::set::Set;
+use crate::world::MAX;
 
 #[derive(Clone, Copy, Debug, Hash)]
 pub struct Scenario {
@@ -20,6 +21,8 @@ pub struct Scenario {
     pub has_founding_phase: bool,
     /// A learner may ask for its own promotion, as it does under a leader that has another entrypoint.
     pub has_self_promotion: bool,
+    /// Each member's recipe for a restore side by side. One that has none here leaves every restore to a founder.
+    pub recipes: &'static [u8],
     /// A known gap of the product to walk into. Every search outside `gaps` stays clear of them.
     pub gap: Option<Gap>,
     pub rule_off: Option<Rule>,
@@ -74,7 +77,7 @@ pub struct Faults {
     /// Commands that a log suggests, and that someone pastes.
     pub advice: u8,
     pub pauses: u8,
-    /// Foundings that time out although they could still go on.
+    /// Foundings, and waits for a peer to begin its restore, that time out although they could still go on.
     pub stalls: u8,
 }
 
@@ -105,6 +108,7 @@ pub fn without_recovery(size: usize, start: Start, faults: Faults) -> Scenario {
         lists: None,
         has_founding_phase: false,
         has_self_promotion: false,
+        recipes: &[],
         gap: None,
         rule_off: None,
         checks: Checks::All,
@@ -122,6 +126,14 @@ impl Scenario {
 
     pub fn with_founding_phase(self) -> Self {
         Self { has_founding_phase: true, ..self }
+    }
+
+    pub fn side_by_side(self) -> Self {
+        self.with_recipes(&[0; MAX])
+    }
+
+    pub fn with_recipes(self, recipes: &'static [u8]) -> Self {
+        Self { recipes, has_founding_phase: true, ..self }
     }
 
     pub fn with_self_promotion(self) -> Self {
@@ -163,6 +175,9 @@ impl fmt::Display for Scenario {
         }
         if self.has_founding_phase {
             f.write_str(", founding phase")?;
+        }
+        if !self.recipes.is_empty() {
+            f.write_str(", side by side")?;
         }
         if self.has_self_promotion {
             f.write_str(", self-promotion")?;

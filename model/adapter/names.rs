@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::protocol::roster::ListedMember;
-use crate::protocol::{Endorsement, LocalMemberList, Member, MemberChange, founding};
+use crate::protocol::{LocalMemberList, Member, MemberChange, founding};
 use crate::set::Set;
 use crate::world::{Change, Entry, MAX, MemberList};
 
@@ -36,10 +36,6 @@ pub fn listed(machines: Set) -> Vec<ListedMember> {
 
 pub fn ids(clusters: Set) -> Vec<u64> {
     clusters.iter().map(|cluster| cluster as u64).collect()
-}
-
-pub fn endorsed_nonce(endorsement: &Endorsement) -> u8 {
-    endorsement.founder_nonce.parse().unwrap()
 }
 
 /// A member has no name and no client URL until it has announced itself.

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use super::names::{self, listed, local_list, name, peer_urls, place_of_urls};
-use crate::memo::Interned;
+use crate::memo::{Interned, fingerprint};
 use crate::protocol::reset::ResetRequest;
 use crate::protocol::roster::{ListedMember, Roster};
+use crate::protocol::side_by_side::{HeldDb, Restorer};
 use crate::protocol::{self, History, Identity, Leftovers, LocalMemberList, OwnState, Pause, Peer, PeerReport};
 use crate::protocol::{Signs, Source, SourceStatus, Sources};
 use crate::scenario::Scenario;
@@ -20,6 +21,7 @@ pub const SNAPSHOT: &str = "snapshot";
 pub struct Settings {
     recovery_is_on: bool,
     lists: [Set; MAX],
+    recipes: &'static [u8],
 }
 
 impl Settings {
@@ -28,7 +30,7 @@ impl Settings {
         for (at, list) in lists.iter_mut().enumerate().take(scenario.size) {
             *list = scenario.listed_by(at);
         }
-        Self { recovery_is_on: scenario.recovery_is_on, lists }
+        Self { recovery_is_on: scenario.recovery_is_on, lists, recipes: scenario.recipes }
     }
 }
 
@@ -85,18 +87,18 @@ impl Survey {
             name: name(at),
             peer_urls: peer_urls(at),
             nonce: facts.nonce.to_string(),
-            endorses: facts.endorses.map(|nonce| nonce.to_string()),
+            endorses: facts.endorses.map(Interned::to_value),
             recovery_is_on: self.settings.recovery_is_on,
             pause: Pause::new(facts.is_paused),
             journal: &facts.journal,
             reset: facts.reset.as_deref(),
-            leftovers: (!facts.has_data).then(|| self.leftovers(facts)),
+            leftovers: (!facts.has_data).then(|| self.leftovers(at, facts)),
         };
         own.report()
     }
 
     /// Looking takes no time here, so no source is ever pending.
-    fn leftovers(&self, facts: &OwnFacts) -> Leftovers {
+    fn leftovers(&self, at: usize, facts: &OwnFacts) -> Leftovers {
         let set_aside = facts.set_aside.map(set_aside_source);
         let snapshot = facts.snapshot.filter(|_| self.reads_stores()).map(snapshot_source);
         let mut past = History::default();
@@ -109,9 +111,34 @@ impl Survey {
                 set_aside: set_aside.map_or(SourceStatus::Nothing, SourceStatus::Ready),
                 snapshot: snapshot.map_or(SourceStatus::Nothing, SourceStatus::Ready),
                 past,
+                restorer: self.settings.recipes.get(at).map(|recipe| self.restorer(*recipe, facts)),
                 ..Sources::default()
             },
         }
+    }
+
+    /// A fetch takes no time either, so a member holds its own copies and every other in sight.
+    fn restorer(&self, recipe: u8, facts: &OwnFacts) -> Restorer {
+        let own = [(SET_ASIDE, facts.set_aside), (SNAPSHOT, facts.snapshot)];
+        let own = own.into_iter().filter_map(|(label, replica)| Some((label, replica?)));
+        let held = |(label, replica): (&str, _)| HeldDb { label: label.to_owned(), digest: digest(replica), bytes: 0 };
+        Restorer {
+            recipe: Some(recipe.to_string()),
+            holds: own.chain(self.copies().map(|replica| ("fetched", replica))).map(held).collect(),
+            is_restoring: facts.is_restoring,
+        }
+    }
+
+    fn copies(&self) -> impl Iterator<Item = Replica> {
+        let peers = self.answers.iter().filter_map(|answer| match answer {
+            Some(Answer::Report(facts)) => Some(facts),
+            _ => None,
+        });
+        peers.chain([&self.me]).flat_map(|facts| [facts.set_aside, facts.snapshot]).flatten()
+    }
+
+    pub fn copy_with_digest(&self, wanted: &str) -> Replica {
+        self.copies().find(|replica| digest(*replica) == wanted).expect("some member holds it")
     }
 
     /// With recovery off, members look in their stores only for a reset.
@@ -119,6 +146,10 @@ impl Survey {
         let has_reset = |answer: &Answer| matches!(answer, Answer::Report(OwnFacts { reset: Some(_), .. }));
         self.settings.recovery_is_on || self.me.reset.is_some() || self.answers.iter().flatten().any(has_reset)
     }
+}
+
+fn digest(replica: Replica) -> String {
+    fingerprint(replica).to_string()
 }
 
 fn snapshot_source(replica: Replica) -> Source {

@@ -4,10 +4,10 @@ use super::names::{self, members, names, place_of_name, place_of_urls};
 use super::report::{SET_ASIDE, Survey, identity};
 use crate::memo::{Answers, Interned, remembered};
 use crate::protocol::reset::{self, ResetRequest};
-use crate::protocol::{self, Action, ConfirmedMemberList, Contents, Endorsement, Exit, NewCluster, Observation};
+use crate::protocol::{self, Action, ConfirmedMemberList, Contents, Exit, NewCluster, Observation};
 use crate::protocol::{FormerAddress, OwnAddress, Pause, PeerProblem, Plan, Policy, Reason, VolumeState, WayOut};
 use crate::set::Set;
-use crate::world::{ChangeRequest, Data, EtcdExit, Founding, Intent, MemberList, Process};
+use crate::world::{ChangeRequest, Data, Endorsed, EtcdExit, Founding, Intent, MemberList, Process};
 
 /// All that a decision can depend on.
 #[derive(Clone, Copy, Hash)]
@@ -47,7 +47,7 @@ pub enum Next {
     Wait(Advice),
     Start,
     StopEtcd,
-    Endorse(Interned<Endorsement>),
+    Endorse(Endorsed),
     Intend(Intent),
 }
 
@@ -139,7 +139,10 @@ impl Round {
             Action::Wait | Action::Exit => Next::Wait(advice(&plan.reason)),
             Action::Start => Next::Start,
             Action::StopEtcd => Next::StopEtcd,
-            Action::EndorseFounder(endorsement) => Next::Endorse(Interned::new(endorsement)),
+            Action::EndorseFounder(endorsement) => Next::Endorse(Endorsed {
+                founding: Interned::new(endorsement.founding.clone()),
+                whole: Interned::new(endorsement),
+            }),
             Action::SetAside => Next::Intend(Intent::SetAside),
             Action::Fence => Next::Intend(Intent::Fence),
             Action::CreateCluster(cluster) => Next::Intend(Intent::Create {
@@ -148,6 +151,7 @@ impl Round {
             }),
             Action::Join(members) => {
                 let Process::Waiting { endorsement, .. } = self.process else { unreachable!("etcd already runs") };
+                let endorsement = endorsement.map(|endorsed| endorsed.whole);
                 Next::Intend(Intent::Join {
                     listed: members.iter().map(|member| place_of_urls(&member.peer_urls)).collect(),
                     journal: journal.map(|journal| journal.before_joining(&members, endorsement.as_deref(), false)),
@@ -157,6 +161,7 @@ impl Round {
                 let cluster = self.confirmed.expect("a change is sent to the voter that showed a quorum").cluster;
                 Next::Intend(Intent::ChangeMembers(ChangeRequest { cluster, change: names::change(&change) }))
             }
+            Action::FetchSource(_) => unreachable!("a fetch takes no time"),
             Action::NoteMove(_) => unreachable!("no machine changes its URL"),
             Action::Bootstrap => unreachable!("etcd's discovery is not set"),
         }
@@ -165,6 +170,9 @@ impl Round {
     fn founding(&self, cluster: &NewCluster) -> Founding {
         let me = &self.survey.me;
         let source = cluster.source.as_ref().map(|source| {
+            if let Some(restore) = &cluster.side_by_side {
+                return self.survey.copy_with_digest(&restore.digest);
+            }
             let replica = if source.label == SET_ASIDE { me.set_aside } else { me.snapshot };
             replica.expect("a founder holds its own source")
         });
@@ -174,6 +182,7 @@ impl Round {
             generation: past.map_or(0, |past| past.generation as u8 + 1),
             ancestors: past.iter().flat_map(|past| &past.ids).map(|id| *id as usize).collect(),
             joiners: cluster.joiners.iter().map(|name| place_of_name(name)).collect(),
+            terms: cluster.side_by_side.as_ref().map(|restore| Interned::new(restore.terms.clone())),
         }
     }
 }

@@ -160,7 +160,7 @@ impl World {
     fn report(&self, at: usize) -> PeerReport {
         let process = &self.processes[at];
         let endorses = match &process.state {
-            State::Waiting(Some(endorsement)) => Some(endorsement.founder_nonce.clone()),
+            State::Waiting(Some(endorsement)) => Some(endorsement.founding.clone()),
             _ => None,
         };
         let own = OwnState {

@@ -117,6 +117,7 @@ impl World {
                 self.processes[at].journal = journal.before_fencing();
                 self.set_aside(at);
             }
+            Action::FetchSource(_) => unreachable!("nobody restores side by side"),
             Action::CreateCluster(cluster) => self.create(at, &cluster),
             Action::Join(_) => self.join(at, &seen)?,
             Action::ChangeMembers(change) => self.change_members(at, seen.quorum.ok()?.cluster_id as usize, &change),

@@ -29,6 +29,10 @@ pub fn search_extents() -> Verdict {
                     extent.is_replayable() == gives_that_history,
                     "a db with {in_db:?} and a log with {in_log:?} are misjudged"
                 );
+                demand!(
+                    !gives_that_history || extent.needs_replay() == (in_db != history_to_logs_end),
+                    "a db with {in_db:?} is misjudged beside a log with {in_log:?}"
+                );
             }
         }
     }

@@ -38,10 +38,11 @@ pub fn search() -> Verdict {
             seen.me.endorses.clone_from(&endorses);
             match decide(&seen).action {
                 Action::SetAside | Action::Fence => is_db_in_place = false,
-                Action::EndorseFounder(endorsement) => endorses = Some(endorsement.founder_nonce),
+                Action::EndorseFounder(endorsement) => endorses = Some(endorsement.founding),
                 Action::Wait | Action::Exit | Action::StopEtcd | Action::NoteMove(_) | Action::ChangeMembers(_) => {
                     break;
                 }
+                Action::FetchSource(_) => unreachable!("nobody restores side by side"),
                 Action::Start | Action::Bootstrap | Action::CreateCluster(_) | Action::Join(_) => {
                     demand!(!is_db_in_place, "etcd starts over the db: {case:?}");
                     launches += 1;

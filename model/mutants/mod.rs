@@ -174,6 +174,16 @@ mutants! {
         a_paused_member_changes_nothing: PauseHolds,
             with_recovery(2, Formed(2), Faults { wipes: 1, pauses: 1, ..NONE });
 
+        // Restoring side by side.
+        a_shared_token_derives_from_every_nonce: NoIdReused,
+            with_recovery(2, Empty, Faults { snapshots: 1, wipes: 1, ..NONE }).side_by_side();
+        a_member_that_restores_is_not_wiped: NoNeedlessFence,
+            with_recovery(2, Empty, Faults { snapshots: 1, ..NONE }).side_by_side();
+        all_begin_a_joint_restore_before_any_etcd_starts: Settles,
+            with_recovery(2, Empty, Faults { snapshots: 1, ..NONE }).side_by_side();
+        only_members_with_one_recipe_restore_together: EqualReplicas,
+            with_recovery(2, Empty, Faults { snapshots: 1, ..NONE }).with_recipes(&[0, 1]);
+
         // Fencing.
         the_whole_roster_answers_before_a_fence: NoNeedlessFence,
             with_recovery(3, Formed(2), Faults { wipes: 1, partitions: 1, ..NONE });
@@ -250,6 +260,7 @@ mutants! {
         a_member_never_takes_anothers_url: local::url_update::search;
         a_member_never_moves_to_loopback_alone: local::url_update::search;
         only_a_log_without_a_gap_is_replayed: local::replay::search_extents;
+        a_log_that_is_ahead_of_its_db_is_replayed: local::replay::search_extents;
         a_log_is_given_up_only_for_its_own_fault: local::replay::search_failures;
         only_a_majority_outvotes_a_hash: local::corruption::search_hashes;
         hashes_are_compared_only_at_rest: local::corruption::search_hashes;

@@ -122,7 +122,7 @@ fn report_of(at: usize, source: &Source) -> PeerReport {
 fn endorsed_by_first(reports: &[PeerReport], order: [usize; 3]) -> String {
     let peers = order[1..].iter().map(|&at| peer(at, Answer::Waiting(Box::new(reports[at].clone())))).collect();
     match decide(&observation(reports[order[0]].clone(), Contents::Empty, peers)).action {
-        Action::EndorseFounder(endorsement) => endorsement.founder_nonce,
+        Action::EndorseFounder(endorsement) => endorsement.founding,
         other => panic!("{other:?} is no endorsement"),
     }
 }

@@ -1,13 +1,15 @@
 //! A member does what it has decided, however much has happened since.
 
+use super::decide::survey;
 use super::{spend, tasks};
 use crate::adapter;
 use crate::memo::Interned;
 use crate::properties::Property;
 use crate::protocol::Journal;
+use crate::protocol::side_by_side::is_awaited;
 use crate::scenario::Scenario;
 use crate::set::Set;
-use crate::world::{Cluster, Data, Entry, Founding, Intent, Log, MemberList, Process, Reset, SetAside};
+use crate::world::{Cluster, Data, Entry, Founding, Intent, JointRestore, Log, MemberList, Process, Reset, SetAside};
 use crate::world::{World, machines_in};
 
 pub fn act(scenario: &Scenario, world: &mut World, at: usize, through: usize) -> Option<()> {
@@ -15,7 +17,13 @@ pub fn act(scenario: &Scenario, world: &mut World, at: usize, through: usize) ->
     world.machines[at].intent = None;
     write_journal(scenario, world, at, intent);
     match intent {
-        Intent::Create { founding, .. } => create(scenario, world, at, founding),
+        Intent::Create { founding, .. } => match founding.terms {
+            None => create(scenario, world, at, founding),
+            Some(terms) => {
+                wait_for_peers_to_begin(scenario, world, at, &terms)?;
+                restore_side_by_side(scenario, world, at, founding, terms);
+            }
+        },
         Intent::Join { listed, .. } => join(world, at, listed, through),
         Intent::Fence => {
             set_aside(world, at);
@@ -71,6 +79,57 @@ fn create(scenario: &Scenario, world: &mut World, at: usize, founding: Founding)
         is_open: awaited.is_empty(),
         ..Cluster::default()
     });
+}
+
+/// To go on while a peer is still awaited is a timeout.
+fn wait_for_peers_to_begin(scenario: &Scenario, world: &mut World, at: usize, terms: &str) -> Option<()> {
+    let peers = survey(scenario, world, at, Set::EMPTY).peers();
+    if peers.iter().filter_map(|peer| peer.answer.report()).any(|report| is_awaited(report, terms)) {
+        spend(&mut world.left.stalls)?;
+    }
+    Some(())
+}
+
+/// The first member to finish brings the cluster into being. Each entry starts with the founder's mark.
+fn restore_side_by_side(
+    scenario: &Scenario,
+    world: &mut World,
+    at: usize,
+    founding: Founding,
+    terms: Interned<String>,
+) {
+    let log = founding.source.map_or(Log::default(), |source| source.restored());
+    let recipe = scenario.recipes[at];
+    let has_these_terms = |cluster: &Cluster| cluster.joint_restore.is_some_and(|restore| restore.terms == terms);
+    let cluster = world.clusters.iter().position(has_these_terms).unwrap_or_else(|| {
+        judge_founding(scenario, world, founding);
+        let mut list = MemberList::default();
+        for voter in founding.joiners.with(at).iter() {
+            list[voter] =
+                Some(Entry { id: world.new_id(voter), is_learner: false, has_started: true, is_hiding: true });
+        }
+        world.clusters.push(Cluster {
+            list,
+            log,
+            generation: founding.generation,
+            ancestors: founding.ancestors,
+            joint_restore: Some(JointRestore { terms, first_list: list, restored: Set::EMPTY, recipe }),
+            ..Cluster::default()
+        });
+        world.clusters.len() - 1
+    });
+
+    let restore = world.clusters[cluster].joint_restore.expect("it has these terms");
+    if restore.restored.contains(at) {
+        world.note_broken(Property::NoIdReused);
+    }
+    if restore.recipe != recipe {
+        world.note_broken(Property::EqualReplicas);
+    }
+    world.clusters[cluster].joint_restore = Some(JointRestore { restored: restore.restored.with(at), ..restore });
+    let list = restore.first_list;
+    let id = list[at].expect("the terms name this member").id;
+    run_on_new_data(world, at, Data { cluster, id, list, log, ..Data::default() });
 }
 
 fn judge_founding(scenario: &Scenario, world: &mut World, founding: Founding) {

@@ -98,7 +98,7 @@ fn judge(world: &mut World, at: usize, next: Next) {
     }
     match next {
         Next::Intend(Intent::Fence) => {
-            let could_serve = world.cluster_of(at).is_some_and(|cluster| world.is_viable(cluster));
+            let could_serve = world.cluster_of(at).is_some_and(|cluster| world.will_be_viable(cluster));
             let mut resets = world.machines.iter().filter_map(|machine| machine.reset);
             let was_asked = resets.any(|reset| reset.has_cause && !reset.request.agreed);
             if could_serve && !was_asked {

@@ -1,7 +1,6 @@
 //! What a machine's peer port says.
 
 use super::{MemberList, Process, Replica, World, machines_in};
-use crate::adapter;
 use crate::memo::Interned;
 use crate::protocol::Journal;
 use crate::protocol::reset::ResetRequest;
@@ -17,7 +16,8 @@ pub enum Answer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct OwnFacts {
     pub nonce: u8,
-    pub endorses: Option<u8>,
+    pub endorses: Option<Interned<String>>,
+    pub is_restoring: bool,
     pub has_data: bool,
     pub is_paused: bool,
     pub journal: Interned<Journal>,
@@ -32,12 +32,13 @@ impl World {
     pub fn own_facts(&self, at: usize) -> OwnFacts {
         let machine = &self.machines[at];
         let endorses = match machine.process {
-            Process::Waiting { endorsement: Some(endorsement), .. } => Some(adapter::endorsed_nonce(&endorsement)),
+            Process::Waiting { endorsement: Some(endorsement), .. } => Some(endorsement.founding),
             _ => None,
         };
         OwnFacts {
             nonce: self.nonce(at),
             endorses,
+            is_restoring: machine.terms_being_restored().is_some(),
             has_data: machine.data.is_some(),
             is_paused: machine.is_paused,
             journal: machine.journal,

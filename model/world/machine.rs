@@ -66,9 +66,16 @@ pub enum Process {
     #[default]
     Down,
     /// The init holds the peer port.
-    Waiting { endorsement: Option<Interned<Endorsement>>, exit: Option<EtcdExit> },
+    Waiting { endorsement: Option<Endorsed>, exit: Option<EtcdExit> },
     /// etcd holds the peer port.
     Running { has_voted: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Endorsed {
+    pub whole: Interned<Endorsement>,
+    /// The part that its report shows.
+    pub founding: Interned<String>,
 }
 
 /// etcd has ended on learning of its removal.
@@ -107,6 +114,8 @@ pub struct Founding {
     pub generation: u8,
     pub ancestors: Set,
     pub joiners: Set,
+    /// Set when the joiners restore too.
+    pub terms: Option<Interned<String>>,
 }
 
 impl Machine {
@@ -125,6 +134,13 @@ impl Machine {
 
     pub fn is_damaged(&self) -> bool {
         self.data.as_ref().is_some_and(|data| data.is_damaged)
+    }
+
+    pub fn terms_being_restored(&self) -> Option<Interned<String>> {
+        match self.intent {
+            Some(Intent::Create { founding, .. }) => founding.terms,
+            _ => None,
+        }
     }
 
     pub fn is_founding(&self) -> bool {

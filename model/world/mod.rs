@@ -14,6 +14,7 @@ pub use log::{Log, Replica};
 pub use machine::*;
 pub use raft::Change;
 
+use crate::memo::Interned;
 use crate::properties::Property;
 use crate::scenario::Faults;
 use crate::set::Set;
@@ -55,6 +56,18 @@ pub struct Cluster {
     pub awaited: Set,
     /// Ground truth: its founding has ended for some member.
     pub is_open: bool,
+    pub joint_restore: Option<JointRestore>,
+}
+
+/// How a cluster began whose members restore side by side. Its ids derive from the terms, so the same terms give them
+/// again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct JointRestore {
+    pub terms: Interned<String>,
+    pub first_list: MemberList,
+    /// Ground truth: the machines that have restored, and the recipe of the first.
+    pub restored: Set,
+    pub recipe: u8,
 }
 
 /// By the machine whose peer URL each entry has.
@@ -118,6 +131,18 @@ impl World {
     /// Whether it serves, or would once its members are started.
     pub fn is_viable(&self, cluster: usize) -> bool {
         self.most_voters(cluster, |at| !self.machines[at].is_damaged())
+    }
+
+    /// Whether it is viable, or will be once the members that are restoring it have done so.
+    pub fn will_be_viable(&self, cluster: usize) -> bool {
+        let committed = &self.clusters[cluster];
+        let terms = committed.joint_restore.map(|restore| restore.terms);
+        let will_have_data = |at: &usize| {
+            let machine = &self.machines[*at];
+            (self.cluster_of(*at) == Some(cluster) && !machine.is_damaged())
+                || (terms.is_some() && machine.terms_being_restored() == terms)
+        };
+        committed.voters().iter().filter(will_have_data).count() > committed.voters().len() / 2
     }
 
     pub fn viable_clusters(&self) -> usize {

@@ -47,6 +47,11 @@ pub(super) fn restore_tools(version: Version) -> [&'static str; 2] {
     if version.minor < 5 { ["etcdctl", "etcdutl"] } else { ["etcdutl", "etcdctl"] }
 }
 
+/// Whether a member announces its name and client URLs by a request of the v2 API.
+pub(super) fn announces_through_v2(version: Version) -> bool {
+    version.minor < 6
+}
+
 /// The flag came in patch releases of 3.4 and 3.5, so the tool's own help is asked.
 pub(super) fn can_bump_revision(restore_help: &str) -> bool {
     restore_help.contains("--bump-revision")

@@ -1,5 +1,6 @@
 //! What etcd's db file, or a snapshot of it, says about itself.
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -10,6 +11,7 @@ use serde::Deserialize;
 
 use super::bolt::{Bolt, Pair};
 use super::lineage::{LINEAGE_KEY, Lineage};
+use super::members::RETIRED_PREFIX;
 use super::wal::RaftPosition;
 use crate::config::Version;
 use crate::protocol::ahead::Write;
@@ -131,6 +133,29 @@ impl Db {
             .filter_map(|pair| serde_json::from_slice::<StoredMember>(&pair.value).ok())
             .map(Member::from)
             .collect()
+    }
+
+    /// The first of `names` that `preupgrade` took out. Only a name that is no member's can be, and only for such a name
+    /// is the db searched.
+    pub fn first_retired_among<'a>(&self, names: &'a [String]) -> io::Result<Option<&'a String>> {
+        let members = self.members();
+        let outsiders: Vec<_> = names.iter().filter(|name| members.iter().all(|one| one.name != **name)).collect();
+        if outsiders.is_empty() {
+            return Ok(None);
+        }
+        let readmitted = RefCell::new(Vec::new());
+        self.0.find_last("key", |pair| {
+            if !pair.value.get(2..)?.starts_with(RETIRED_PREFIX.as_bytes()) {
+                return None;
+            }
+            let KeyValue { key, mod_revision, .. } = KeyValue::decode(pair.value.as_slice()).ok()?;
+            let name = *outsiders.iter().find(|name| key.get(RETIRED_PREFIX.len()..) == Some(name.as_bytes()))?;
+            // A deletion is stored with no revision of its own.
+            if mod_revision == 0 {
+                readmitted.borrow_mut().push(name);
+            }
+            (!readmitted.borrow().contains(&name)).then_some(name)
+        })
     }
 
     pub fn has_removed(&self, member_id: u64) -> bool {

@@ -13,7 +13,7 @@ use crate::protocol::{ConfirmedMemberList, History, LocalMemberList, Member, Mem
 
 const INIT_PREFIX: &str = "/etcd-init/";
 /// Has one key for each name that `preupgrade` took out.
-const RETIRED_PREFIX: &str = "/etcd-init/retired/";
+pub(super) const RETIRED_PREFIX: &str = "/etcd-init/retired/";
 
 /// A change takes one round of raft, which is milliseconds.
 const RESEND_DELAYS: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];

@@ -50,6 +50,17 @@ struct Entry {
     index: u64,
 }
 
+/// A scan decodes only `Entry`, which saves it a copy of each write.
+#[derive(Message)]
+struct EntryWithData {
+    #[prost(uint64, tag = "2")]
+    term: u64,
+    #[prost(uint64, tag = "3")]
+    index: u64,
+    #[prost(bytes, tag = "4")]
+    data: Vec<u8>,
+}
+
 #[derive(Clone, Copy, Message)]
 struct HardState {
     #[prost(uint64, tag = "1")]
@@ -111,6 +122,21 @@ pub fn identity(path: &Path) -> Option<Identity> {
         scan.add_record(&read_frame(&mut head, HEAD_BYTES).ok()??.record)?;
     }
     scan.identity
+}
+
+/// What each entry in a small file carries.
+pub fn entry_contents(path: &Path) -> io::Result<Vec<Vec<u8>>> {
+    let mut left = path.metadata()?.len();
+    let mut file = BufReader::new(File::open(path)?);
+    let mut contents = Vec::new();
+    while let Some(frame) = read_frame(&mut file, left)? {
+        left -= frame.bytes;
+        let record = Record::decode(frame.record.as_slice())?;
+        if record.kind == ENTRY {
+            contents.push(EntryWithData::decode(record.data.as_slice())?.data);
+        }
+    }
+    Ok(contents)
 }
 
 /// The place of one entry in raft's log.
@@ -236,10 +262,32 @@ impl WalScan {
             end = Some((copy, *good));
         }
         let (file, offset) = end.ok_or(ErrorKind::InvalidData)?;
-        let RaftPosition { term, index: commit } = self.last;
-        let data = HardState { term: self.state.term.max(term), commit, ..self.state }.encode_to_vec();
-        let record = Record { kind: HARD_STATE, crc: crc32c::crc32c_append(self.crc, &data), data }.encode_to_vec();
-        file.write_all_at(&frame_of(record), offset)
+        file.write_all_at(&self.frames_that_commit(Vec::new(), self.last), offset)
+    }
+
+    /// Adds entries with these contents to the log where it lies, in its last term, and marks them as committed.
+    pub fn append_committed(&self, contents: impl Iterator<Item = Vec<u8>>) -> io::Result<()> {
+        let newest = self.files.last().filter(|_| self.damage.is_none()).ok_or(ErrorKind::InvalidData)?;
+        let mut last = self.last;
+        let entry = |data| {
+            last.index += 1;
+            EntryWithData { term: last.term, index: last.index, data }.encode_to_vec()
+        };
+        let entries = contents.map(entry).collect();
+        let file = File::options().write(true).open(&newest.path)?;
+        file.write_all_at(&self.frames_that_commit(entries, last), newest.good_bytes)
+    }
+
+    /// What follows the log's good part: `entries`, and a hard state that has committed up to `last`.
+    fn frames_that_commit(&self, entries: Vec<Vec<u8>>, last: RaftPosition) -> Vec<u8> {
+        let state = HardState { term: self.state.term.max(last.term), commit: last.index, ..self.state };
+        let records = entries.into_iter().map(|entry| (ENTRY, entry)).chain([(HARD_STATE, state.encode_to_vec())]);
+        let mut crc = self.crc;
+        let frame = |(kind, data): (i64, Vec<u8>)| {
+            crc = crc32c::crc32c_append(crc, &data);
+            frame_of(Record { kind, crc, data }.encode_to_vec())
+        };
+        records.flat_map(frame).collect()
     }
 }
 

@@ -21,6 +21,7 @@ pub struct HttpConnection {
     host: String,
     /// For each request.
     pub timeout: Duration,
+    pub max_body_bytes: usize,
 }
 
 pub struct Reply {
@@ -40,7 +41,7 @@ impl HttpConnection {
         let (sender, connection) =
             http1::handshake(TokioIo::new(stream)).await.map_err(|error| NetError::of(&error))?;
         tokio::spawn(connection);
-        Ok(Self { sender, host, timeout: ANSWER_TIMEOUT })
+        Ok(Self { sender, host, timeout: ANSWER_TIMEOUT, max_body_bytes: MAX_BODY_BYTES })
     }
 
     pub async fn get(&mut self, path: &str, headers: &[(&str, &str)]) -> Result<Reply, NetError> {
@@ -53,7 +54,8 @@ impl HttpConnection {
             self.sender.ready().await.map_err(|error| NetError::of(&error))?;
             let response = self.sender.send_request(request).await.map_err(|error| NetError::of(&error))?;
             let (head, body) = response.into_parts();
-            let body = Limited::new(body, MAX_BODY_BYTES).collect().await.map_err(|error| NetError::of(&*error))?;
+            let body =
+                Limited::new(body, self.max_body_bytes).collect().await.map_err(|error| NetError::of(&*error))?;
             Ok(Reply { status: head.status, headers: head.headers, body: body.to_bytes() })
         })
         .await

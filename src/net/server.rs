@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use http::{Request, Response};
-use hyper::body::Incoming;
+use http_body_util::Full;
+use hyper::body::{Bytes, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -29,8 +30,12 @@ const MAX_REQUEST_BYTES: usize = 8 << 10;
 const MAX_CONNECTIONS: usize = 64;
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(50);
 
-pub trait Handler: AsyncFn(Request<Incoming>) -> Response<String> + Clone + 'static {}
-impl<H: AsyncFn(Request<Incoming>) -> Response<String> + Clone + 'static> Handler for H {}
+pub trait Handler<B>: AsyncFn(Request<Incoming>) -> Response<B> + Clone + 'static {}
+impl<B, H: AsyncFn(Request<Incoming>) -> Response<B> + Clone + 'static> Handler<B> for H {}
+
+/// Text or bytes.
+pub trait Content: Into<Bytes> + 'static {}
+impl<B: Into<Bytes> + 'static> Content for B {}
 
 /// A listener with this serves TLS as that side of etcd does.
 #[derive(Clone)]
@@ -49,7 +54,12 @@ pub struct Listeners(JoinSet<()>);
 
 impl Listeners {
     /// Listens on the URLs of etcd's `options`, with its TLS settings.
-    pub fn open(settings: &Arc<Settings>, side: Side, options: &[&str], handler: impl Handler) -> Result<Self> {
+    pub fn open<B: Content>(
+        settings: &Arc<Settings>,
+        side: Side,
+        options: &[&str],
+        handler: impl Handler<B>,
+    ) -> Result<Self> {
         let mut listeners = Self::default();
         for option in options {
             for url in settings.options.urls(option).iter().filter(|url| !url.is_socket()) {
@@ -61,7 +71,12 @@ impl Listeners {
         Ok(listeners)
     }
 
-    pub fn add(&mut self, url: &Url, secure: Option<ServerTls>, handler: impl Handler) -> io::Result<()> {
+    pub fn add<B: Content>(
+        &mut self,
+        url: &Url,
+        secure: Option<ServerTls>,
+        handler: impl Handler<B>,
+    ) -> io::Result<()> {
         let listener = bind(url)?;
         let next = async move || {
             let (stream, from) = listener.accept().await?;
@@ -71,7 +86,7 @@ impl Listeners {
         Ok(())
     }
 
-    pub fn add_socket(&mut self, listener: UnixListener, handler: impl Handler) {
+    pub fn add_socket<B: Content>(&mut self, listener: UnixListener, handler: impl Handler<B>) {
         let next =
             async move || listener.accept().await.map(|(stream, _)| Caller { stream: Box::new(stream), address: None });
         self.0.spawn_local(accept(next, None, handler));
@@ -102,7 +117,11 @@ fn bind(url: &Url) -> std::io::Result<TcpListener> {
     }
 }
 
-async fn accept(next: impl AsyncFn() -> io::Result<Caller>, secure: Option<ServerTls>, handler: impl Handler) {
+async fn accept<B: Content>(
+    next: impl AsyncFn() -> io::Result<Caller>,
+    secure: Option<ServerTls>,
+    handler: impl Handler<B>,
+) {
     let mut connections = JoinSet::new();
     let mut oldest_first = VecDeque::<AbortHandle>::new();
     loop {
@@ -126,7 +145,7 @@ async fn accept(next: impl AsyncFn() -> io::Result<Caller>, secure: Option<Serve
     }
 }
 
-async fn serve(caller: Caller, secure: Option<ServerTls>, handler: impl Handler) -> Result<()> {
+async fn serve<B: Content>(caller: Caller, secure: Option<ServerTls>, handler: impl Handler<B>) -> Result<()> {
     let Caller { mut stream, address } = caller;
     if let Some(ServerTls { settings, side }) = secure {
         let secured = TlsAcceptor::from(Arc::new(tls::server(&settings, side)?)).accept(stream).await?;
@@ -136,7 +155,9 @@ async fn serve(caller: Caller, secure: Option<ServerTls>, handler: impl Handler)
         }
         stream = Box::new(secured);
     }
-    let service = service_fn(|request| async { Ok::<_, Infallible>(handler(request).await) });
+    let service = service_fn(|request| async {
+        Ok::<_, Infallible>(handler(request).await.map(|content| Full::new(content.into())))
+    });
     // A connection serves one request, so that its timeout never cuts a later one short.
     let mut server = http1::Builder::new();
     Ok(server.keep_alive(false).max_buf_size(MAX_REQUEST_BYTES).serve_connection(TokioIo::new(stream), service).await?)

@@ -7,6 +7,7 @@ mod hmac;
 #[cfg(test)]
 mod properties;
 mod survey;
+mod transfer;
 pub mod vitals;
 mod waiting_room;
 mod wire;
@@ -14,6 +15,7 @@ mod wire;
 use std::sync::Arc;
 
 pub use self::survey::unasked;
+pub use self::transfer::{DbOffers, Ticket};
 pub use self::waiting_room::{WaitingRoom, answer_liveness_probes};
 
 use self::hmac::ReportHmac;

@@ -6,6 +6,7 @@ use proptest::prelude::*;
 
 use super::Announcement;
 use super::wire::{Answer, Question};
+use crate::protocol::side_by_side::{HeldDb, Restorer};
 use crate::protocol::{self, *};
 use crate::util::random_input::{damage, seeded, text};
 
@@ -53,10 +54,13 @@ prop_compose! {
         past in history(),
         reset in option::of((vec(text(), 0..2), option::of(source_status()), any::<(Option<u64>, bool)>())),
         moved in any::<Option<(u64, bool)>>(),
+        restorer in option::of((option::of(text()), vec((text(), text(), any::<u64>()), 0..2), any::<bool>())),
     ) -> PeerReport {
+        let held = |(label, digest, bytes)| HeldDb { label, digest, bytes };
+        let restorer = restorer.map(|(recipe, holds, is_restoring)| Restorer { recipe, holds: holds.into_iter().map(held).collect(), is_restoring });
         let moved = moved.map(|(member_id, is_copy)| protocol::Move { member_id, is_copy });
         let reset = reset.map(|(without, chosen, (replaces, is_agreed))| ResetNotice { without, chosen, replaces, is_agreed });
-        PeerReport { name, peer_urls, nonce, is_empty, endorses, earlier_cluster, wants_recovery, set_aside, snapshot, startup_snapshot, past, reset, moved }
+        PeerReport { name, peer_urls, nonce, is_empty, endorses, earlier_cluster, wants_recovery, set_aside, snapshot, startup_snapshot, past, reset, moved, restorer }
     }
 }
 

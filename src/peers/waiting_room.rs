@@ -6,12 +6,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::Result;
+use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use tokio::sync::Notify;
 
 use super::hmac::ReportHmac;
-use super::{Announcement, Peers, wire};
+use super::{Announcement, DbOffers, Peers, transfer, wire};
 use crate::config::{Settings, Side};
 use crate::net::{Listeners, tls};
 use crate::protocol::roster::MAX_ROSTER;
@@ -23,6 +24,7 @@ pub struct WaitingRoom {
 
 struct Responder {
     announcement: RefCell<Announcement>,
+    offers: RefCell<DbOffers>,
     hmac: ReportHmac,
     /// Askers say what state they are in, so that this member looks again as soon as one changes.
     asker_states: RefCell<VecDeque<String>>,
@@ -33,6 +35,7 @@ impl Peers {
     pub fn open_waiting_room(&self, announcement: Announcement) -> Result<WaitingRoom> {
         let responder = Rc::new(Responder {
             announcement: RefCell::new(announcement),
+            offers: RefCell::default(),
             hmac: self.hmac.clone(),
             asker_states: RefCell::default(),
             asker_changed: Notify::new(),
@@ -55,6 +58,10 @@ impl WaitingRoom {
         *self.responder.announcement.borrow_mut() = announcement;
     }
 
+    pub fn offer(&self, offers: DbOffers) {
+        self.responder.offers.replace(offers);
+    }
+
     pub async fn a_peer_changed(&self) {
         self.responder.asker_changed.notified().await;
     }
@@ -65,10 +72,18 @@ impl WaitingRoom {
 }
 
 impl Responder {
-    async fn respond(&self, request: Request<Incoming>) -> Response<String> {
-        if request.method() != Method::GET || request.uri().path() != wire::ROUTE {
-            return unavailable();
+    async fn respond(&self, request: Request<Incoming>) -> Response<Bytes> {
+        match (request.method(), request.uri().path()) {
+            (&Method::GET, wire::ROUTE) => self.report(request).await.map(Bytes::from),
+            (&Method::GET, transfer::ROUTE) => {
+                let offers = self.offers.borrow().clone();
+                offers.answer(request.headers()).await.unwrap_or_else(|| unavailable().map(Bytes::from))
+            }
+            _ => unavailable().map(Bytes::from),
         }
+    }
+
+    async fn report(&self, request: Request<Incoming>) -> Response<String> {
         let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
         self.note_asker_state(header(wire::ASKER_STATE_HEADER));
         let question = wire::Question {

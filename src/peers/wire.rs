@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Announcement;
 use crate::protocol::roster::ListedMember;
+use crate::protocol::side_by_side::{HeldDb, Restorer};
 use crate::protocol::{History, Log, Move, PeerReport, ResetNotice, Source, SourceStatus};
 
 const VERSION: u32 = 1;
@@ -43,6 +44,8 @@ pub struct Answer {
     reset: Option<WireReset>,
     #[serde(skip_serializing_if = "Option::is_none")]
     moved: Option<WireMove>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    restorer: Option<WireRestorer>,
     members: Vec<WireMember>,
 }
 
@@ -105,6 +108,20 @@ struct WireMove {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+struct WireRestorer {
+    recipe: Option<String>,
+    holds: Vec<WireDb>,
+    restoring: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct WireDb {
+    label: String,
+    digest: String,
+    bytes: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 struct WireMember {
     name: String,
     peer_urls: Vec<String>,
@@ -135,6 +152,7 @@ impl Answer {
                 agreed: is_agreed,
             }),
             moved: report.moved.map(|Move { member_id, is_copy }| WireMove { member_id, is_copy }),
+            restorer: report.restorer.map(Into::into),
             members: members.into_iter().map(listed).collect(),
         }
     }
@@ -177,6 +195,7 @@ impl Answer {
                 is_agreed: agreed,
             }),
             moved: self.moved.map(|WireMove { member_id, is_copy }| Move { member_id, is_copy }),
+            restorer: self.restorer.map(Into::into),
         };
         let members = self.members.iter().map(|member| ListedMember::new(&member.name, &member.peer_urls)).collect();
         Announcement { report, members }
@@ -218,6 +237,20 @@ impl From<WireSource> for SourceStatus {
                 Self::Ready(Source { label, history: history.into(), term, log, is_suspect: suspect, written_at })
             }
         }
+    }
+}
+
+impl From<Restorer> for WireRestorer {
+    fn from(Restorer { recipe, holds, is_restoring }: Restorer) -> Self {
+        let holds = holds.into_iter().map(|HeldDb { label, digest, bytes }| WireDb { label, digest, bytes });
+        Self { recipe, holds: holds.collect(), restoring: is_restoring }
+    }
+}
+
+impl From<WireRestorer> for Restorer {
+    fn from(WireRestorer { recipe, holds, restoring }: WireRestorer) -> Self {
+        let holds = holds.into_iter().map(|WireDb { label, digest, bytes }| HeldDb { label, digest, bytes });
+        Self { recipe, holds: holds.collect(), is_restoring: restoring }
     }
 }
 

@@ -1,6 +1,7 @@
 //! A member with no data that sees no running cluster: the roster elects a founder.
 
 use super::choose::{Choice, choose};
+use super::side_by_side::Way;
 use super::*;
 
 /// Hazard: reports are read at different moments, so two members can each see themselves as the founder, as when a
@@ -9,35 +10,44 @@ use super::*;
 /// before it asks the others.
 /// Enough: a member endorses one founder at a time. Of two would-be founders, each has read the other's endorsement
 /// after publishing its own, so one of them gave way later, and that one does not found. A nonce is new at each start,
-/// so an endorsement never outlives the attempt that it was for.
+/// so an endorsement never outlives the attempt that it was for. Members that restore side by side are all founders, of
+/// one cluster, and the same holds between any of them and a rival.
 pub fn with_roster(seen: &Observation) -> Plan {
     let mut reports: Vec<_> = seen.all_reports().collect();
     reports.sort_by_key(|report| &report.name);
     let choice = check_roster(seen, &reports).and_then(|()| choose(&reports));
-    let Choice { founder, mode, source, succeeds } = match choice {
+    let choice = match choice {
         Ok(choice) => choice,
         Err(awaited) => return Plan::wait(awaited),
     };
+    let side_by_side = match side_by_side::way(seen, &reports, &choice) {
+        Way::NotYet(plan) => return plan,
+        Way::FounderAlone => None,
+        Way::SideBySide(restore) => Some(restore),
+    };
+    let Choice { founder, mode, source, succeeds } = choice;
     let election = Election {
         roster: names_of(reports.iter().copied()),
         founder: founder.name.clone(),
         source: source.map(|source| SourceSummary { label: source.label.clone(), revision: source.history.revision }),
+        is_side_by_side: side_by_side.is_some(),
     };
 
+    let founding = side_by_side.as_ref().map_or(&founder.nonce, |restore| &restore.terms);
     let is_undecided = |report: &PeerReport| {
-        let withholds = report.endorses.as_ref() != Some(&founder.nonce);
+        let withholds = report.endorses.as_ref() != Some(founding);
         rule!(the_founder_endorses_itself_first, withholds, without: withholds && report.nonce != founder.nonce)
     };
     if !seen.peers.is_empty() {
         if is_undecided(&seen.me) {
             let endorsement = Endorsement {
-                founder_nonce: founder.nonce.clone(),
+                founding: founding.clone(),
                 others: names_of(seen.peer_reports()),
                 is_recovery: mode == Mode::DisasterRecovery,
             };
             return Plan::new(mode, Action::EndorseFounder(endorsement), Reason::FounderChosen { election });
         }
-        if founder.nonce != seen.me.nonce {
+        if founder.nonce != seen.me.nonce && side_by_side.is_none() {
             return Plan::new(mode, Action::Wait, Reason::AwaitingFounder { election });
         }
         let undecided = names_of(reports.iter().copied().filter(|report| is_undecided(report)));
@@ -45,8 +55,8 @@ pub fn with_roster(seen: &Observation) -> Plan {
             return Plan::new(mode, Action::Wait, Reason::AwaitingEndorsements { election, undecided });
         }
     }
-    let joiners = names_of(reports.iter().copied().filter(|report| report.name != founder.name));
-    let cluster = NewCluster { source: source.cloned(), succeeds, joiners };
+    let joiners = names_of(reports.iter().copied().filter(|report| report.name != seen.me.name));
+    let cluster = NewCluster { source: source.cloned(), succeeds, joiners, side_by_side };
     Plan::new(mode, Action::CreateCluster(Box::new(cluster)), Reason::FounderChosen { election })
 }
 

@@ -93,7 +93,7 @@ fn lost_majority(seen: &Observation, own_list: Option<&[Member]>) -> Option<Vec<
     if could_serve || own_list.is_some_and(<[Member]>::is_empty) {
         return None;
     }
-    let wiped = seen.peer_reports().filter(|report| report.is_empty);
+    let wiped = seen.peer_reports().filter(|report| report.is_wiped());
     let wiped: Vec<_> = wiped.map(|report| report.name.clone()).collect();
     (!wiped.is_empty()).then_some(wiped)
 }
@@ -105,7 +105,7 @@ fn lost_majority(seen: &Observation, own_list: Option<&[Member]>) -> Option<Vec<
 /// Enough: a removal is never undone, so no quorum can come from that id.
 fn keeps_majority(seen: &Observation, list: &[Member], is_removed: bool) -> bool {
     most_voters(list, |voter| {
-        let is_wiped = seen.peer_reports().any(|report| report.is_empty && voter.is_at(&report.peer_urls));
+        let is_wiped = seen.peer_reports().any(|report| report.is_wiped() && voter.is_at(&report.peer_urls));
         let is_my_old_entry = is_removed && voter.is_at(&seen.me.peer_urls);
         !is_wiped && rule!(a_removed_member_does_not_count_itself, !is_my_old_entry, without: true)
     })
@@ -161,6 +161,7 @@ fn problem_of(peer: &Peer, cluster_id: u64) -> Option<PeerProblem> {
     Some(match &peer.answer {
         Answer::Running(list) if list.cluster_id == cluster_id => return None,
         Answer::Running(list) => PeerProblem::InAnotherCluster(PeerCluster { name, cluster_id: list.cluster_id }),
+        Answer::Waiting(report) if report.is_restoring() => return None,
         Answer::Waiting(report) if report.is_empty => PeerProblem::HasNoData { name },
         Answer::Waiting(_) => PeerProblem::RunsNoEtcd { name },
         Answer::Silent(why) => PeerProblem::Silent(SilentPeer { name, why: why.clone() }),

@@ -1,11 +1,12 @@
 //! A founding, from the founder's first WAL until the cluster opens to clients.
 //!
 //! The founder starts as a cluster of one, and its init adds the others. Meanwhile its etcd has no public client port,
-//! and no member is ready. The journal holds the phase, so it outlives a restart.
+//! and no member is ready. Members that restore side by side are all in a joiner's phase. The journal holds the phase, so it outlives a restart.
 
 use super::{LocalMemberList, Member, Reason, voters};
 
-/// A founder advertises this client URL while it hides from clients. Joiners of every release look for it.
+/// A founder advertises this client URL while it hides from clients. Joiners of every release look for it. After a
+/// restore side by side, each entry has it until its member has announced itself.
 pub const FOUNDER_MARK: &str = "unix://forming:0";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

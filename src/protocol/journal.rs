@@ -14,6 +14,8 @@ pub struct Journal {
     pub rejoining: bool,
     /// No data has been made since `rejoining` was set, so any on the volume is the old.
     pub awaits_new_data: bool,
+    /// The newest data came of a join, and this member has not been a voter since.
+    pub joining: bool,
     /// This member fenced itself or agreed to a recovery, and has not been a voter since.
     pub recovering: bool,
     /// `force-new-cluster` has acted, or was set before there was data. It must not act while it stays set.
@@ -29,8 +31,9 @@ impl Journal {
         let is_recovery = cluster.source.is_some() && cluster.succeeds.is_some();
         Self {
             founding: cluster.joiners.clone(),
-            is_founder: !cluster.joiners.is_empty(),
+            is_founder: !cluster.joiners.is_empty() && cluster.side_by_side.is_none(),
             awaits_new_data: false,
+            joining: false,
             recovering: self.recovering || is_recovery,
             forced: force_is_set,
             ..self
@@ -54,6 +57,7 @@ impl Journal {
             founding,
             is_founder: false,
             awaits_new_data: false,
+            joining: true,
             recovering: self.recovering || endorsement.is_some_and(|endorsement| endorsement.is_recovery),
             forced: force_is_set,
             ..self
@@ -78,7 +82,7 @@ impl Journal {
     }
 
     pub fn after_becoming_voter(self) -> Self {
-        Self { rejoining: false, awaits_new_data: false, recovering: false, moved: None, ..self }
+        Self { rejoining: false, awaits_new_data: false, joining: false, recovering: false, moved: None, ..self }
     }
 
     pub fn after_finding(self, moved: Move) -> Self {

@@ -46,7 +46,7 @@ impl LeaderObservation {
     }
 
     fn empty_members(&self) -> impl Iterator<Item = (&Peer, &PeerReport)> {
-        self.peers.iter().filter_map(|peer| Some((peer, peer.answer.report().filter(|report| report.is_empty)?)))
+        self.peers.iter().filter_map(|peer| Some((peer, peer.answer.report().filter(|report| report.is_wiped())?)))
     }
 }
 

@@ -35,6 +35,7 @@ mod restart;
 pub mod retention;
 pub mod roster;
 pub mod shrink;
+pub mod side_by_side;
 mod source;
 pub mod upkeep;
 pub mod url;

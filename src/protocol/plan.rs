@@ -1,5 +1,6 @@
 //! The next step, and the evidence for it.
 
+use super::side_by_side::{Fetch, JointRestore};
 use super::{History, Member, MemberChange, Move, Reason, Source};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,6 +38,8 @@ pub enum Action {
     Fence,
     /// Say so in this member's report, before asking any peer again.
     EndorseFounder(Endorsement),
+    /// Get a copy of the db that every member is to restore.
+    FetchSource(Fetch),
     CreateCluster(Box<NewCluster>),
     /// Send this to the voter that showed a quorum.
     ChangeMembers(MemberChange),
@@ -44,10 +47,11 @@ pub enum Action {
     Join(Vec<Member>),
 }
 
-/// A member's word that it will join this founder, and found nothing itself.
+/// A member's word that it will take part in this founding, and in no other.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Endorsement {
-    pub founder_nonce: String,
+    /// The founder's nonce, or the terms of a restore side by side.
+    pub founding: String,
     /// The peers that answered, all with no data in use.
     pub others: Vec<String>,
     pub is_recovery: bool,
@@ -60,6 +64,8 @@ pub struct NewCluster {
     pub succeeds: Option<History>,
     /// The other members that endorsed the founder, and will join.
     pub joiners: Vec<String>,
+    /// Set when they all restore the source too, and so need not join.
+    pub side_by_side: Option<JointRestore>,
 }
 
 impl Plan {

@@ -36,6 +36,15 @@ impl LogExtent {
         let has_its_start = self.applied_index > 0 || self.snapshot_index == 0;
         rule!(only_a_log_without_a_gap_is_replayed, reaches_db && has_its_start, without: true) && !self.is_removed
     }
+
+    /// A replay costs a copy of the db and a load of it, which a member that stopped cleanly can often do without.
+    ///
+    /// Hazard: the db alone is used, and the last acknowledged writes are only in the log.
+    /// Rule: the replay is left out only if the db has applied the log's last entry.
+    /// Enough: etcd stores that index in the same transaction as the entry's effect.
+    pub fn needs_replay(self) -> bool {
+        rule!(a_log_that_is_ahead_of_its_db_is_replayed, self.last_index > self.applied_index, without: false)
+    }
 }
 
 impl ReplayFailure {

@@ -1,6 +1,7 @@
 //! What a member whose etcd is not running says about itself.
 
 use super::reset::{ResetRequest, ResetSource};
+use super::side_by_side::Restorer;
 use super::{History, Journal, Move, Pause, SourceStatus};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -11,7 +12,7 @@ pub struct PeerReport {
     pub nonce: String,
     /// It has no data in use, and may found or join. Otherwise it is parked, damaged or paused.
     pub is_empty: bool,
-    /// The nonce of the founder that it endorses.
+    /// The nonce of the founder that it endorses, or the terms of a restore side by side.
     pub endorses: Option<String>,
     /// Why it thinks that a cluster existed before.
     pub earlier_cluster: Option<String>,
@@ -28,6 +29,7 @@ pub struct PeerReport {
     pub reset: Option<ResetNotice>,
     /// Its data came from another address.
     pub moved: Option<Move>,
+    pub restorer: Option<Restorer>,
 }
 
 /// What peers are told of a reset.
@@ -83,9 +85,15 @@ pub struct Sources {
     /// The file that a `reset --from` left on the volume.
     pub reset_file: SourceStatus,
     pub past: History,
+    pub restorer: Option<Restorer>,
 }
 
 impl PeerReport {
+    pub fn has_copy(&self) -> bool {
+        let chosen = self.reset.iter().filter_map(|reset| reset.chosen.as_ref());
+        chosen.chain([&self.set_aside, &self.snapshot, &self.startup_snapshot]).any(|status| status.source().is_some())
+    }
+
     /// Whether a reset on this member asks that cluster to stop.
     pub fn replaces(&self, cluster_id: u64) -> bool {
         self.reset.as_ref().is_some_and(|reset| reset.replaces == Some(cluster_id))
@@ -124,6 +132,7 @@ impl OwnState<'_> {
             snapshot: sources.snapshot,
             startup_snapshot: sources.startup_snapshot,
             past: sources.past,
+            restorer: sources.restorer,
             ..report
         }
     }

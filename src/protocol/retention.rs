@@ -105,7 +105,8 @@ impl Retention {
 ///
 /// Hazard: a deleted copy was the only one with some write, as that of a cluster from before a recovery can be.
 /// Rule: only copies of this very cluster go, and the newest of them stays.
-/// Enough: this voter's own data now has every write that the cluster ever committed.
+/// Enough: this voter's own data now has every write that the cluster ever committed. Or the copies are a learner's,
+/// which no quorum has counted on, and the cluster has just been seen to run without them.
 pub fn expired_set_aside(copies: &[Option<u64>], cluster_id: u64, pause: Pause) -> Vec<usize> {
     let is_ours = |place: &usize| rule!(only_this_clusters_set_aside_data_is_deleted, copies[*place] == Some(cluster_id), without: true);
     let mut expired: Vec<_> = (0..copies.len()).filter(is_ours).collect();

@@ -1,57 +1,132 @@
-//! Prepares a one-member cluster, from nothing or from a copy.
+//! Prepares a new cluster's first data, from nothing or from a copy.
 //!
 //! The WAL appears last. A start that is cut before that has served nobody, so the roster simply agrees again.
 
+use std::io;
+
 use anyhow::{Context as _, Result, ensure};
+use ring::digest::{SHA256, digest};
 use tracing::{info, warn};
 
 use super::{OpenSource, temporary};
 use crate::config::{Options, Settings, member_list};
 use crate::context::Context;
-use crate::etcd::{Db, EtcdClient, Lineage, Restore};
+use crate::etcd::{Db, EtcdClient, FirstEntries, Lineage, Restore, RestoreTool};
+use crate::protocol::side_by_side::JointRestore;
 use crate::protocol::upkeep::{Alarm, AlarmKind, keeps_corrupt_alarm};
 use crate::protocol::{History, NewCluster, Source};
+use crate::util::blocking::{off_thread, on_disk};
+use crate::util::progress::Work;
 use crate::util::{clock, crypto};
-use crate::volume::Volume;
+use crate::volume::{Staging, Volume};
 
 /// The options of a cluster whose only member is this one.
 pub fn founder_options(context: &Context) -> Options {
-    let mut founder = context.settings.options.clone();
-    founder.set("initial-cluster", member_list::join([(context.settings.name.as_str(), context.peer_urls())]));
-    founder.set("initial-cluster-state", "new");
+    let list = member_list::join([(context.settings.name.as_str(), context.peer_urls())]);
+    new_cluster_options(context, list, &crypto::random_id())
+}
+
+fn joint_options(context: &Context, restore: &JointRestore) -> Options {
+    let list = member_list::join(restore.members.iter().map(|one| (one.name.as_str(), one.peer_urls.clone())));
+    new_cluster_options(context, list, &hex::encode(&digest(&SHA256, restore.terms.as_bytes()).as_ref()[..16]))
+}
+
+fn new_cluster_options(context: &Context, list: String, unique: &str) -> Options {
+    let mut options = context.settings.options.clone();
+    options.set("initial-cluster", list);
+    options.set("initial-cluster-state", "new");
     // Ids derive from the token. With the same ids, a member of an earlier cluster would pass for one of this.
-    let token = format!("{}-{}", founder.text("initial-cluster-token").unwrap_or_default(), crypto::random_id());
-    founder.set("initial-cluster-token", token);
-    founder.remove("force-new-cluster");
-    founder
+    let token = format!("{}-{unique}", options.text("initial-cluster-token").unwrap_or_default());
+    options.set("initial-cluster-token", token);
+    options.remove("force-new-cluster");
+    options
+}
+
+/// Whether a cluster from this db needs more than its first entries: a look at its alarms, or a password.
+pub(super) fn needs_temporary_etcd(db: &Db, has_password: bool) -> io::Result<bool> {
+    Ok(!db.alarms()?.is_empty() || (has_password && !db.has_authentication()?))
 }
 
 /// Puts the cluster's data on the volume, unless etcd can make it by itself. Returns the options to start etcd with.
-pub async fn prepare(context: &Context, cluster: &NewCluster, source: Option<&OpenSource>) -> Result<Options> {
-    let founder = founder_options(context);
-    let password = context.settings.init.root_password.as_ref();
-    if source.is_none() && password.is_none() && cluster.succeeds.is_none() {
-        return Ok(founder);
+/// `tool` saves finding it again.
+pub async fn prepare(
+    context: &Context,
+    cluster: &NewCluster,
+    source: Option<&OpenSource>,
+    tool: Option<&RestoreTool>,
+) -> Result<Options> {
+    let side_by_side = cluster.side_by_side.as_ref();
+    let options = side_by_side.map_or_else(|| founder_options(context), |restore| joint_options(context, restore));
+    let has_password = context.settings.init.root_password.is_some();
+    if source.is_none() && !has_password && cluster.succeeds.is_none() {
+        return Ok(options);
     }
-    let staging = context.volume.staging()?;
-    let staged = &staging.volume.data_dir;
-    if let Some(OpenSource { source, file, .. }) = source {
-        let past = cluster.succeeds.as_ref().unwrap_or(&source.history);
-        warn!("{}", describe_restore(&context.settings, source, past));
-        if let Some(loss) = loss_of_v2_keys(&context.settings) {
-            warn!("{loss}");
-        }
-        let revisions_behind = past.revision.saturating_sub(source.history.revision);
-        let restore = Restore { db: file, revisions_behind, founder: &founder, into: staged };
-        restore.run(context.binary()?, &context.children).await?;
-    }
+    let staging = context.on_volume(Volume::staging).await?;
+    let Some(source) = source else {
+        let lineage = cluster.succeeds.as_ref().map(|past| Lineage::after(past, None));
+        set_up_in_private(context, &options, &staging.volume, lineage, None).await?;
+        return off_thread(|| staging.publish()).await.map(|()| options);
+    };
 
-    let has_authentication = || staged.db().and_then(|db| db.has_authentication()).unwrap_or(false);
-    let password_to_set = password.filter(|_| !has_authentication());
+    let tool = match tool {
+        Some(tool) => tool.clone(),
+        None => RestoreTool::find(context.binary()?, &context.children).await?,
+    };
+    restore(context, cluster, source, &tool, &options, &staging).await?;
+    let (file, past) = (source.file.try_clone()?, cluster.succeeds.clone());
+    let read = move || {
+        let db = Db::new(file)?;
+        Ok((past.map(|past| Lineage::after(&past, Some(&db))), needs_temporary_etcd(&db, has_password)?))
+    };
+    let (lineage, needs_set_up) = off_thread(read).await?;
+    if needs_set_up {
+        ensure!(side_by_side.is_none(), "this db cannot be restored side by side");
+        set_up_in_private(context, &options, &staging.volume, lineage, source.member_id).await?;
+    } else {
+        let entries = FirstEntries { lineage, marks_members: side_by_side.is_some(), version: tool.version };
+        let staged = staging.volume.data_dir.clone();
+        off_thread(move || entries.append_to(&staged)).await?;
+    }
+    off_thread(|| staging.publish()).await.map(|()| options)
+}
+
+async fn restore(
+    context: &Context,
+    cluster: &NewCluster,
+    OpenSource { source, file, .. }: &OpenSource,
+    tool: &RestoreTool,
+    options: &Options,
+    staging: &Staging,
+) -> Result<()> {
+    let past = cluster.succeeds.as_ref().unwrap_or(&source.history);
+    warn!("{}", describe_restore(&context.settings, source, past));
+    if let Some(loss) = loss_of_v2_keys(&context.settings) {
+        warn!("{loss}");
+    }
+    let revisions_behind = past.revision.saturating_sub(source.history.revision);
+    let restore = Restore { db: file, revisions_behind, founder: options, into: &staging.volume.data_dir };
+    let file = file.clone();
+    let work = Work::begin(format!("Restoring {}", source.label), Some(on_disk(move || file.metadata()).await?.len()));
+    staging.while_db_grows(work, restore.run_with(tool, &context.children)).await
+}
+
+/// Writes the lineage, sees to the alarms and turns authentication on, all on a temporary etcd.
+async fn set_up_in_private(
+    context: &Context,
+    founder: &Options,
+    staged: &Volume,
+    lineage: Option<Lineage>,
+    origin: Option<u64>,
+) -> Result<()> {
+    let has_authentication = async || {
+        let data_dir = staged.data_dir.clone();
+        on_disk(move || data_dir.db().and_then(|db| db.has_authentication()).unwrap_or(false)).await
+    };
+    let was_on = has_authentication().await;
+    let password_to_set = context.settings.init.root_password.as_ref().filter(|_| !was_on);
     let set_up = async |client: &EtcdClient| {
-        if let Some(past) = &cluster.succeeds {
-            let db = source.map(|source| Db::new(source.file.try_clone()?)).transpose()?;
-            client.write_lineage(&Lineage::after(past, db.as_ref())).await?;
+        if let Some(lineage) = &lineage {
+            client.write_lineage(lineage).await?;
         }
         if let Some(password) = password_to_set {
             info!("Turning authentication on before any port opens");
@@ -59,14 +134,13 @@ pub async fn prepare(context: &Context, cluster: &NewCluster, source: Option<&Op
         }
         Ok(())
     };
-    check(context, &founder, &staging.volume, source.and_then(|source| source.member_id), set_up).await?;
+    check(context, founder, staged, origin, set_up).await?;
     // In the WAL alone, authentication would take effect only some time after the ports open.
     ensure!(
-        password_to_set.is_none() || has_authentication(),
+        password_to_set.is_none() || has_authentication().await,
         "the temporary etcd stopped before it stored that authentication is on"
     );
-    staging.publish()?;
-    Ok(founder)
+    Ok(())
 }
 
 /// A restore starts from the db, and the v2 store is not in it.
@@ -102,6 +176,7 @@ pub async fn check(
     origin: Option<u64>,
     set_up: impl AsyncFnOnce(&EtcdClient) -> Result<()>,
 ) -> Result<()> {
+    let _shown = Work::begin("Loading the new data in a temporary etcd", None);
     temporary::run(context, founder, data, async |client| {
         let status = client.status().await?;
         // The alarms name members that no longer exist, and would refuse the writes of `set_up`.

@@ -2,12 +2,14 @@
 
 pub mod create;
 mod replay;
+mod sharing;
 mod sources;
 mod temporary;
 
 use std::fs::File;
 use std::sync::Arc;
 
+pub use self::sharing::Sharing;
 pub use self::sources::{SourceFinder, Thoroughness};
 use crate::protocol::Source;
 

@@ -19,17 +19,20 @@ use crate::etcd::{DataDir, Db, WalScan, is_damage};
 use crate::process::Status;
 use crate::protocol::replay::{LogExtent, ReplayFailure};
 use crate::protocol::{History, Log, Source};
-use crate::util::blocking::off_thread;
+use crate::util::blocking::{off_thread, on_disk};
+use crate::util::progress::Work;
 use crate::util::{clock, file_error};
 use crate::volume::Volume;
 
 /// One copy, as far as it can be judged without running etcd.
 pub struct SetAsideData {
     data_dir: DataDir,
+    member_id: Option<u64>,
     /// Has the revision of the db, which a replay can only raise.
     pub source: Source,
     /// Set where the log can be replayed.
     log: Option<WalScan>,
+    needs_replay: bool,
     /// Set where the db is whole.
     db: Option<DbSummary>,
 }
@@ -61,6 +64,7 @@ impl DbSummary {
 impl SetAsideData {
     /// Reads all of it. `None` means that neither the db nor the log is of any use.
     pub fn read(volume: Volume, label: &str) -> Result<Option<Self>> {
+        let _shown = Work::begin(format!("Checking {label}"), None);
         let is_suspect = volume.has_diverged();
         let data_dir = volume.data_dir;
         let db = match DbSummary::read(&data_dir) {
@@ -69,11 +73,12 @@ impl SetAsideData {
             Err(error) => return Err(file_error::explain(&data_dir.db_path(), &error)),
         };
         let DbSummary { mut history, term, applied_index, is_removed, .. } = db.clone().unwrap_or_default();
-        let cluster_id = data_dir.identity().map(|identity| identity.cluster_id);
+        let (cluster_id, member_id) = data_dir.identity().map(|own| (own.cluster_id, own.member_id)).unzip();
         history.ids.extend(cluster_id);
         let mut source = Source { label: label.to_owned(), history, term, is_suspect, ..Source::default() };
 
         let mut log = None;
+        let mut needs_replay = false;
         if data_dir.has_wal()? {
             let scan = data_dir.read_log()?;
             let last_index = scan.last.index;
@@ -84,16 +89,21 @@ impl SetAsideData {
                 source.term = scan.last.term;
                 source.log = Some(Log { cluster_id, last_index, applied_revision: source.history.revision });
                 log = Some(scan);
+                needs_replay = extent.needs_replay();
             }
         }
         let newest_wal = log.as_ref().and_then(|log| log.files.last());
         let newest_file = newest_wal.map_or(data_dir.db_path(), |file| file.path.clone());
         source.written_at = newest_file.metadata().and_then(|file| file.modified()).map_or(0, clock::seconds);
-        Ok((log.is_some() || db.is_some()).then_some(Self { data_dir, source, log, db }))
+        Ok((log.is_some() || db.is_some()).then_some(Self { data_dir, member_id, source, log, needs_replay, db }))
     }
 
     /// `None` means that it turns out to hold nothing.
     pub async fn open_with_replay(mut self, context: &Context) -> Result<Option<OpenSource>> {
+        if self.log.as_ref().is_some_and(|log| log.damage.is_none()) && !self.needs_replay {
+            info!("The db in {} has all of its log, so nothing is replayed", self.data_dir.path.display());
+            return on_disk(|| self.open_db()).await;
+        }
         if let Some(log) = self.log.take() {
             let place = self.data_dir.path.display();
             info!("Replaying the log in {place} to its end, index {}, on a copy", log.last.index);
@@ -110,7 +120,7 @@ impl SetAsideData {
         }
         self.source.log = None;
         self.source.term = self.db.as_ref().map_or(0, |db| db.term);
-        self.open_db()
+        on_disk(|| self.open_db()).await
     }
 
     /// Its db as it is, with no replay.
@@ -123,25 +133,32 @@ impl SetAsideData {
     }
 
     fn with_file(&self, db: File) -> OpenSource {
-        let member_id = self.data_dir.identity().map(|identity| identity.member_id);
-        OpenSource { source: self.source.clone(), file: Arc::new(db), member_id }
+        OpenSource { source: self.source.clone(), file: Arc::new(db), member_id: self.member_id }
     }
 
     /// The db that results stays open, as its directory goes.
     async fn replay(&self, context: &Context, log: WalScan) -> Result<OpenSource> {
-        let staging = context.volume.staging()?;
+        let staging = context.on_volume(Volume::staging).await?;
         let original = self.data_dir.clone();
         let staged = staging.volume.data_dir.clone();
         let with_db = self.db.is_some();
-        off_thread(move || original.copy_for_replay(&log, with_db, &staged)).await?;
+        let copy = off_thread(move || original.copy_for_replay(&log, with_db, &staged));
+        let db_path = self.data_dir.db_path();
+        let bytes = on_disk(move || db_path.metadata().map_or(0, |db| db.len())).await;
+        staging.while_db_grows(Work::begin(format!("Copying {}", self.source.label), Some(bytes)), copy).await?;
 
         let mut options = founder_options(context);
         options.set("force-new-cluster", true);
+        let _shown = Work::begin(format!("Replaying the log in {}", self.source.label), None);
         let served =
             temporary::run(context, &options, &staging.volume, async |client| Ok(client.status().await?.revision))
                 .await?;
-        let db = File::open(staging.volume.data_dir.db_path())?;
-        let stored = Db::new(db.try_clone()?)?.revision()?;
+        let (db, stored) = off_thread(move || {
+            let db = File::open(staging.volume.data_dir.db_path())?;
+            let stored = Db::new(db.try_clone()?)?.revision()?;
+            Ok((db, stored))
+        })
+        .await?;
         ensure!(stored >= served, "the temporary etcd served revision {served}, and stored only {stored}");
         let mut replayed = self.with_file(db);
         replayed.source.history.revision = stored;

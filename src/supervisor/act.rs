@@ -1,15 +1,25 @@
 //! Takes the one step of a plan. The journal always goes to disk before the step that it tells of.
 
+use std::time::Duration;
+
 use anyhow::{Context as _, Result};
 use tracing::{info, warn};
 
 use super::launch::Launch;
 use super::observe::{Decision, Observer};
 use crate::context::Context;
-use crate::protocol::{Action, Journal, Member, NewCluster, Observation, reset};
+use crate::peers::Asker;
+use crate::protocol::reset::{self, ResetRequest};
+use crate::protocol::retention::expired_set_aside;
+use crate::protocol::side_by_side::{JointRestore, is_awaited};
+use crate::protocol::{Action, Journal, Member, NewCluster, Observation, Peer};
 use crate::recovery::create;
+use crate::util::backoff::Backoff;
 use crate::util::blocking::off_thread;
 use crate::volume::Volume;
+
+/// A peer that has endorsed is woken at once, and needs one round of questions.
+const PEERS_BEGIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub enum Outcome {
     Launch(Box<Launch>),
@@ -32,19 +42,38 @@ pub async fn take(context: &Context, decision: &Decision, observer: &mut Observe
         Action::StopEtcd => Outcome::Done,
         Action::Start => {
             keep_copy_before_upgrade(context).await;
-            Launch::restart(context).into()
+            Launch::restart(context).await.into()
         }
         Action::Bootstrap => Launch::as_configured(context).into(),
-        Action::CreateCluster(cluster) => create_cluster(context, cluster, observer).await?.into(),
-        Action::Join(members) => join(context, members, observer)?.into(),
-        Action::NoteMove(moved) => {
-            context.volume.update_journal(|journal| journal.after_finding(*moved))?;
+        Action::FetchSource(fetch) => {
+            observer.sharing.fetch(context, fetch, &observer.ticket).await?;
             Outcome::Done
         }
-        Action::SetAside => set_aside(context, Journal::before_setting_aside, observer)?,
-        Action::Fence => set_aside(context, Journal::before_fencing, observer)?,
+        Action::CreateCluster(cluster) => match &cluster.side_by_side {
+            None => create_cluster(context, cluster, observer).await?.into(),
+            Some(restore) => {
+                let restored = restore_side_by_side(context, cluster, restore, observer).await;
+                restored.inspect_err(|error| observer.sharing.withdraw(error))?.into()
+            }
+        },
+        Action::Join(members) => join(context, members, observer).await?.into(),
+        Action::NoteMove(moved) => {
+            let moved = *moved;
+            context.on_volume(move |volume| volume.update_journal(|journal| journal.after_finding(moved))).await?;
+            Outcome::Done
+        }
+        Action::SetAside => {
+            let journal = set_aside(context, Journal::before_setting_aside, observer).await?;
+            if journal.joining {
+                keep_one_learners_copy(context).await;
+            }
+            Outcome::Done
+        }
+        Action::Fence => set_aside(context, Journal::before_fencing, observer).await.map(|_| Outcome::Done)?,
         Action::EndorseFounder(endorsement) => {
-            context.volume.update_reset_request(|request| request.after_endorsing(&endorsement.others))?;
+            let others = endorsement.others.clone();
+            let agree = move |request: ResetRequest| request.after_endorsing(&others);
+            context.on_volume(|volume| volume.update_reset_request(agree)).await?;
             observer.endorsement = Some(endorsement.clone());
             Outcome::Done
         }
@@ -55,10 +84,10 @@ pub async fn take(context: &Context, decision: &Decision, observer: &mut Observe
     })
 }
 
-pub fn drop_obsolete_reset(volume: &Volume, seen: &Observation) -> Result<()> {
+pub async fn drop_obsolete_reset(context: &Context, seen: &Observation) -> Result<()> {
     if reset::is_obsolete(seen) {
         info!("Dropping the reset that was asked for here, as the cluster has quorum");
-        volume.clear_reset_request()?;
+        context.on_volume(Volume::clear_reset_request).await?;
     }
     Ok(())
 }
@@ -66,43 +95,110 @@ pub fn drop_obsolete_reset(volume: &Volume, seen: &Observation) -> Result<()> {
 async fn create_cluster(context: &Context, cluster: &NewCluster, observer: &Observer<'_>) -> Result<Launch> {
     let source =
         cluster.source.as_ref().map(|source| observer.sources.open_source(source).context("its source is gone"));
-    let journal = context.volume.update_journal(|journal| journal.before_creating(cluster, force_is_set(context)))?;
-    context.volume.remove_leftovers()?;
-    let options = create::prepare(context, cluster, source.transpose()?).await?;
+    let journal = note_creation(context, cluster).await?;
+    let options = create::prepare(context, cluster, source.transpose()?, observer.sharing.tool()).await?;
     Ok(Launch::founder(options, journal.founding_phase()))
 }
 
-fn join(context: &Context, members: &[Member], observer: &Observer<'_>) -> Result<Launch> {
-    let endorsement = observer.endorsement.as_ref();
-    let journal =
-        context.volume.update_journal(|journal| journal.before_joining(members, endorsement, force_is_set(context)))?;
-    context.volume.remove_leftovers()?;
-    Ok(Launch::joiner(context, members, journal.founding_phase()))
+async fn restore_side_by_side(
+    context: &Context,
+    cluster: &NewCluster,
+    restore: &JointRestore,
+    observer: &Observer<'_>,
+) -> Result<Launch> {
+    let source = cluster.source.as_ref().and_then(|source| observer.sharing.open_source(source, &restore.digest));
+    let source = source.context("its source is gone")?;
+    let journal = note_creation(context, cluster).await?;
+    let prepared = create::prepare(context, cluster, Some(&source), observer.sharing.tool());
+    let (options, ()) = tokio::join!(prepared, until_peers_have_begun(context, restore));
+    let mut launch = Launch::founder(options?, journal.founding_phase());
+    launch.creates_cluster = restore.is_founder;
+    Ok(launch)
+}
+
+async fn until_peers_have_begun(context: &Context, restore: &JointRestore) {
+    let backoff = Backoff::default();
+    let has_yet_to_begin = |peer: &Peer| peer.answer.report().is_some_and(|report| is_awaited(report, &restore.terms));
+    let all_have_begun = async {
+        while context.peers.survey(Vec::new(), &Asker::default()).await.iter().any(has_yet_to_begin) {
+            backoff.wait().await;
+        }
+    };
+    let _the_rest_join_later = tokio::time::timeout(PEERS_BEGIN_TIMEOUT, all_have_begun).await;
+}
+
+async fn note_creation(context: &Context, cluster: &NewCluster) -> Result<Journal> {
+    let (cluster, force_is_set) = (cluster.clone(), force_is_set(context));
+    make_way_for_data(context, move |journal| journal.before_creating(&cluster, force_is_set)).await
+}
+
+async fn join(context: &Context, members: &[Member], observer: &Observer<'_>) -> Result<Launch> {
+    let (list, endorsement, force_is_set) = (members.to_vec(), observer.endorsement.clone(), force_is_set(context));
+    let transition = move |journal: Journal| journal.before_joining(&list, endorsement.as_ref(), force_is_set);
+    Ok(Launch::joiner(context, members, make_way_for_data(context, transition).await?.founding_phase()))
+}
+
+async fn make_way_for_data(
+    context: &Context,
+    transition: impl FnOnce(Journal) -> Journal + Send + 'static,
+) -> Result<Journal> {
+    let step = |volume: &Volume| {
+        let journal = volume.update_journal(transition)?;
+        volume.remove_leftovers()?;
+        Ok(journal)
+    };
+    context.on_volume(step).await
 }
 
 fn force_is_set(context: &Context) -> bool {
     context.settings.options.is_on("force-new-cluster")
 }
 
-fn set_aside(context: &Context, transition: fn(Journal) -> Journal, observer: &mut Observer<'_>) -> Result<Outcome> {
-    context.volume.update_journal(transition)?;
-    let path = context.volume.set_aside()?;
+async fn set_aside(
+    context: &Context,
+    transition: fn(Journal) -> Journal,
+    observer: &mut Observer<'_>,
+) -> Result<Journal> {
+    let step = move |volume: &Volume| anyhow::Ok((volume.update_journal(transition)?, volume.set_aside()?));
+    let (journal, path) = context.on_volume(step).await?;
     warn!("The old data is kept in {}", path.display());
     observer.last_exit = None;
     context.connector.forget_token();
-    Ok(Outcome::Done)
+    Ok(journal)
+}
+
+/// For when a learner's data has just been set aside. A join that fails again and again would otherwise fill the volume.
+async fn keep_one_learners_copy(context: &Context) {
+    let pause = context.pause().await;
+    let step = move |volume: &Volume| {
+        let copies = volume.set_aside_copies()?;
+        let Some((newest, cluster_id)) = copies.last().and_then(|copy| Some((copy, copy.cluster_id?))) else {
+            return Ok(());
+        };
+        newest.note_that_it_never_voted()?;
+        let clusters: Vec<_> = copies.iter().map(|copy| copy.cluster_id.filter(|_| copy.never_voted())).collect();
+        for place in expired_set_aside(&clusters, cluster_id, pause) {
+            copies[place].delete()?;
+            info!("Deleted {}, the data of an earlier join that did not finish", copies[place].path.display());
+        }
+        anyhow::Ok(())
+    };
+    if let Err(error) = context.on_volume(step).await {
+        warn!("{error:#}");
+    }
 }
 
 /// A new minor version changes the db for good. A copy that cannot be made never stops the start.
 async fn keep_copy_before_upgrade(context: &Context) {
-    let volume = context.volume.clone();
-    let Some(data_version) = volume.data_dir.db().ok().and_then(|db| db.cluster_version()) else { return };
+    let versions = |volume: &Volume| Some((volume.data_dir.db().ok()?.cluster_version()?, volume.last_version()));
+    let Some((data_version, last_version)) = context.on_volume(versions).await else { return };
     let Ok(version) = context.etcd_version().await else { return };
     // The data's version follows only once every member has been upgraded.
-    if version.minor == data_version.minor || volume.last_version().is_some_and(|last| last.minor == version.minor) {
+    if version.minor == data_version.minor || last_version.is_some_and(|last| last.minor == version.minor) {
         return;
     }
     let Ok(fingerprint) = context.binary().map(|binary| binary.fingerprint()) else { return };
+    let volume = context.volume.clone();
     let kept = off_thread(move || {
         let path = volume.keep_copy_of_db(data_version.minor)?;
         volume.remember_version(fingerprint, version)?;

@@ -15,6 +15,7 @@ use crate::protocol::{Action, ConfirmedMemberList, Contents, Observation, Plan, 
 use crate::util::backoff::Backoff;
 use crate::util::log_throttle::LogThrottle;
 use crate::util::task::Task;
+use crate::volume::Volume;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// The interval while etcd would log the loss of its leader.
@@ -30,9 +31,13 @@ struct FenceWatcher {
     etcd: Rc<RunningEtcd>,
 }
 
-pub fn task(context: Rc<Context>, etcd: Rc<RunningEtcd>) -> Task<TaskRequest> {
+/// `delay` is how long etcd runs before the first look, after a step that it was stopped for has failed.
+pub fn task(context: Rc<Context>, etcd: Rc<RunningEtcd>, delay: Duration) -> Task<TaskRequest> {
     let watcher = FenceWatcher { context, etcd };
-    Task::new("fence", async move |_| Some(TaskRequest::Follow(watcher.until_plan().await)))
+    Task::new("fence", async move |_| {
+        sleep(delay).await;
+        Some(TaskRequest::Follow(watcher.until_plan().await))
+    })
 }
 
 impl FenceWatcher {
@@ -46,7 +51,7 @@ impl FenceWatcher {
             }
             let interval = if events.are_delivered() { IDLE_POLL_INTERVAL } else { POLL_INTERVAL };
             let may_be_reset = tokio::select! {
-                _ = events.wait(interval) => self.context.volume.has_reset_request(),
+                _ = events.wait(interval) => self.has_reset_request().await,
                 () = self.context.status.reset_seen.notified() => true,
                 () = self.until_reset_request() => true,
             };
@@ -62,9 +67,13 @@ impl FenceWatcher {
 
     async fn until_reset_request(&self) {
         sleep(POLL_INTERVAL).await;
-        while !self.context.volume.has_reset_request() {
+        while !self.has_reset_request().await {
             sleep(POLL_INTERVAL).await;
         }
+    }
+
+    async fn has_reset_request(&self) -> bool {
+        self.context.on_volume(Volume::has_reset_request).await
     }
 
     async fn until_leader(&self) {
@@ -98,7 +107,7 @@ impl FenceWatcher {
         let seen = self.observe(true).await?;
         let plan = while_running(&seen);
         if plan.action == Action::Wait {
-            act::drop_obsolete_reset(&self.context.volume, &seen)?;
+            act::drop_obsolete_reset(&self.context, &seen).await?;
         }
         Ok(plan)
     }

@@ -16,8 +16,8 @@ use crate::process::Child;
 use crate::protocol::Member;
 use crate::protocol::founding::{FOUNDER_MARK, FoundingPhase};
 use crate::util::durable;
-use crate::volume::auto_tls;
 use crate::volume::socket_dir::{self, SocketDir};
+use crate::volume::{Volume, auto_tls};
 
 pub struct Launch {
     options: Options,
@@ -51,8 +51,8 @@ impl Launch {
         Self::new(context.settings.options.clone(), FoundingPhase::Over)
     }
 
-    pub fn restart(context: &Context) -> Self {
-        let journal = context.volume.journal().unwrap_or_else(|error| {
+    pub async fn restart(context: &Context) -> Self {
+        let journal = context.on_volume(Volume::journal).await.unwrap_or_else(|error| {
             warn!("{error:#}");
             Default::default()
         });

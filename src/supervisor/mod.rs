@@ -36,6 +36,9 @@ use crate::volume::Claim;
 /// as a port that is taken.
 const MAX_JOIN_ATTEMPTS: u32 = 5;
 const JOIN_RETRY_DELAY: Duration = Duration::from_millis(200);
+/// Each try at a fence costs a stop and a load of etcd, so the delay between tries doubles.
+const MIN_FENCE_RETRY_DELAY: Duration = Duration::from_secs(2);
+const MAX_FENCE_RETRY_DELAY: Duration = Duration::from_secs(60);
 /// This is what is left of Docker's 10 s after the default stop timeout.
 const REMOVAL_CHECK_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -81,6 +84,8 @@ struct Supervisor {
     had_voted: bool,
     last_exit: Option<ExitDiagnosis>,
     failed_joins: Option<FailedJoins>,
+    /// Zero, unless the last step that etcd was stopped for has failed.
+    fence_delay: Duration,
 }
 
 /// Returns the status to exit with.
@@ -89,8 +94,15 @@ pub async fn supervise(context: Context, mut stop: Stop) -> Result<i32> {
     let notifier = Notifier::from_environment().map(Rc::new);
     // These go on answering while etcd stops, and end with the process.
     let _health_tasks = TaskRunner::start(&context, health::tasks(&context, notifier.clone()));
-    let mut supervisor =
-        Supervisor { context, stop: stop.clone(), claim: None, had_voted: false, last_exit: None, failed_joins: None };
+    let mut supervisor = Supervisor {
+        context,
+        stop: stop.clone(),
+        claim: None,
+        had_voted: false,
+        last_exit: None,
+        failed_joins: None,
+        fence_delay: Duration::ZERO,
+    };
     let tell_systemd = async {
         stop.requested().await;
         if let Some(notifier) = notifier {
@@ -150,7 +162,7 @@ impl Supervisor {
         if launch.creates_cluster {
             tasks.push(tasks::record_token(&shared));
         }
-        tasks.push(fence::task(context.clone(), etcd.clone()));
+        tasks.push(fence::task(context.clone(), etcd.clone(), self.fence_delay));
         let mut runner = TaskRunner::start(context, tasks);
         let event = tokio::select! {
             biased;
@@ -178,7 +190,11 @@ impl Supervisor {
             Event::StopRequested => return Ok(Some(exit_code_after_stop(&self.context, run.status).await)),
             Event::Task(TaskRequest::Restart(_)) => return Ok(None),
             Event::Task(TaskRequest::Follow(plan)) => {
-                start::follow(&self.context, &plan).await;
+                let is_taken = tokio::select! {
+                    is_taken = start::follow(&self.context, &plan) => is_taken,
+                    () = self.stop.requested() => return Ok(Some(0)),
+                };
+                self.note_follow_up(is_taken);
                 if plan.action == Action::StopEtcd {
                     let exit = Exit { status: 0, had_voted: self.had_voted, disk_was_full: false };
                     self.last_exit = Some(ExitDiagnosis { exit, damage: None });
@@ -208,6 +224,15 @@ impl Supervisor {
         }
         self.failed_joins = Some(FailedJoins { members, attempts });
         Ok(None)
+    }
+
+    fn note_follow_up(&mut self, is_taken: bool) {
+        if is_taken {
+            self.fence_delay = Duration::ZERO;
+        } else {
+            self.fence_delay = (self.fence_delay * 2).clamp(MIN_FENCE_RETRY_DELAY, MAX_FENCE_RETRY_DELAY);
+            warn!("etcd starts again on its data, and that step is tried again in {:?}", self.fence_delay);
+        }
     }
 }
 

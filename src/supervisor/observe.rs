@@ -8,15 +8,14 @@ use anyhow::Result;
 use super::diagnose::ExitDiagnosis;
 use crate::context::Context;
 use crate::etcd::{EtcdClient, token};
-use crate::peers::{self, Announcement, Asker};
+use crate::peers::{self, Announcement, Asker, Ticket};
 use crate::protocol::reset::ResetRequest;
 use crate::protocol::roster::ListedMember;
 use crate::protocol::{
     Contents, Endorsement, FormerAddress, Journal, Leftovers, Observation, OwnAddress, OwnState, PeerReport, Plan,
     Policy, Signs, VolumeState, admission, decide, moved,
 };
-use crate::recovery::{SourceFinder, Thoroughness};
-use crate::util::crypto;
+use crate::recovery::{Sharing, SourceFinder, Thoroughness};
 
 /// A plan, with what is needed to carry it out.
 pub struct Decision {
@@ -41,8 +40,10 @@ pub struct Observer<'a> {
     /// The nonce and the endorsement live only as long as this wait. A restart withdraws both, which is safe: until a
     /// founder's WAL exists it has served nobody.
     nonce: String,
+    pub(super) ticket: Ticket,
     pub(super) endorsement: Option<Endorsement>,
     pub(super) sources: SourceFinder,
+    pub(super) sharing: Sharing,
     reset: Option<ResetRequest>,
     /// Hashes this member's report for its peers, who learn from that only when it changes.
     hasher: RandomState,
@@ -52,12 +53,15 @@ pub struct Observer<'a> {
 
 impl<'a> Observer<'a> {
     pub(super) fn new(context: &'a Context, last_exit: Option<ExitDiagnosis>) -> Self {
+        let ticket = Ticket::random();
         Self {
             context,
             last_exit,
-            nonce: crypto::random_id(),
+            nonce: ticket.nonce(),
+            ticket,
             endorsement: None,
             sources: SourceFinder::default(),
+            sharing: Sharing::default(),
             reset: None,
             hasher: RandomState::new(),
             is_dry_run: false,
@@ -109,7 +113,7 @@ impl<'a> Observer<'a> {
                 contents,
                 is_rejoining: journal.data_is_a_replacement(),
                 confirmed_peer_urls: journal.confirmed_peer_urls,
-                bytes_missing: volume.bytes_missing_for_second_copy(),
+                bytes_missing: volume.bytes_missing_for_rejoin(journal.joining),
                 is_full: volume.is_full(),
             },
             exit: self.last_exit.as_ref().map(|diagnosis| diagnosis.exit),
@@ -123,14 +127,16 @@ impl<'a> Observer<'a> {
     fn own_report(&self, contents: &Contents, policy: &Policy, journal: &Journal) -> Result<PeerReport> {
         let mut leftovers = None;
         if contents.lacks_wal() {
-            let sources = self.sources.known(self.context, contents, self.reset.as_ref())?;
+            let mut sources = self.sources.known(self.context, contents, self.reset.as_ref())?;
+            // A dry run names the copy that would win, and leaves open who restores it.
+            sources.restorer = self.sharing.restorer(self.context, &sources).filter(|_| !self.is_dry_run);
             leftovers = Some(Leftovers { signs: self.signs_of_earlier_cluster(contents)?, sources });
         }
         let state = OwnState {
             name: self.context.settings.name.clone(),
             peer_urls: self.context.peer_urls(),
             nonce: self.nonce.clone(),
-            endorses: self.endorsement.as_ref().map(|endorsement| endorsement.founder_nonce.clone()),
+            endorses: self.endorsement.as_ref().map(|endorsement| endorsement.founding.clone()),
             recovery_is_on: self.context.settings.init.recovery,
             pause: policy.pause,
             journal,
@@ -232,6 +238,10 @@ impl<'a> Observer<'a> {
     pub async fn examine_sources(&mut self, seen: &mut Observation) -> Result<()> {
         let thoroughness = if self.is_dry_run { Thoroughness::DryRun } else { Thoroughness::Full };
         self.sources.examine(self.context, seen, self.reset.as_ref(), thoroughness).await;
+        if !self.is_dry_run {
+            let sources = self.sources.known(self.context, &seen.volume.contents, self.reset.as_ref())?;
+            self.sharing.assess(self.context, seen, &sources, &self.sources).await;
+        }
         let journal = self.context.volume.journal().unwrap_or_default();
         seen.me = self.own_report(&seen.volume.contents, &seen.policy, &journal)?;
         Ok(())

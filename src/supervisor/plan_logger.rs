@@ -63,6 +63,7 @@ pub fn log_step(Plan { mode, action, reason }: &Plan) {
         Action::SetAside => "Setting the data aside",
         Action::Fence => "Fencing this member for a recovery",
         Action::EndorseFounder(_) => "Backing a founder",
+        Action::FetchSource(_) => "Copying the source from a peer",
         Action::CreateCluster(_) => "Founding the cluster",
         Action::ChangeMembers(MemberChange::Remove { .. }) => "Removing this member's old entry",
         Action::ChangeMembers(MemberChange::AddLearner { .. }) => "Adding this member as a learner",

@@ -4,7 +4,7 @@ use tracing::{debug, info};
 
 use crate::context::Context;
 use crate::net::Listeners;
-use crate::peers::{self, Announcement, WaitingRoom};
+use crate::peers::{self, Announcement, DbOffers, WaitingRoom};
 use crate::util::log_throttle::LogThrottle;
 
 const PROBED_LISTENERS: [&str; 3] = ["listen-client-urls", "listen-client-http-urls", "listen-metrics-urls"];
@@ -40,6 +40,12 @@ impl StandbyListeners {
                 self.waiting_room = Some(waiting_room);
             }
             Err(error) => self.log.warn(format!("{error:#}. Peers cannot see this member until that port is free")),
+        }
+    }
+
+    pub fn offer(&self, offers: DbOffers) {
+        if let Some(waiting_room) = &self.waiting_room {
+            waiting_room.offer(offers);
         }
     }
 

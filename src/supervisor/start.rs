@@ -19,6 +19,8 @@ use crate::volume::Claim;
 /// Each try at a founding costs a whole restore, so the delay between tries doubles.
 const MIN_FOUNDING_RETRY_DELAY: Duration = Duration::from_secs(1);
 const MAX_FOUNDING_RETRY_DELAY: Duration = Duration::from_secs(60);
+/// A member that has the db hears of one that wants it within this.
+const FETCH_RETRY_DELAY: Duration = Duration::from_secs(1);
 /// The delay between tries, where free bytes do not show why etcd ran out of disk.
 const DISK_FULL_RETRY_DELAY: Duration = Duration::from_secs(2);
 
@@ -52,7 +54,9 @@ pub async fn next_launch(
                 let published = seen.me.clone();
                 listeners.announce(context, observer.announcement(&seen));
                 let decision = observer.ask_around(&mut seen).await?;
-                act::drop_obsolete_reset(&context.volume, &seen)?;
+                act::drop_obsolete_reset(context, &seen).await?;
+                listeners.offer(observer.sharing.offers(&seen));
+                seen.me = seen.me.before_taking(&decision.plan.action);
                 if seen.me != published {
                     listeners.announce(context, observer.announcement(&seen));
                     backoff.reset();
@@ -78,10 +82,13 @@ pub async fn next_launch(
             Err(error) => Some(error),
         };
         let is_new_wait = logger.log_wait(plan, error.as_ref());
-        if matches!(plan.action, Action::CreateCluster(_)) {
+        if matches!(&plan.action, Action::CreateCluster(cluster) if cluster.side_by_side.is_none()) {
             tokio::time::sleep(founding_retry_delay).await;
             founding_retry_delay = (founding_retry_delay * 2).min(MAX_FOUNDING_RETRY_DELAY);
             continue;
+        }
+        if error.is_some() && matches!(plan.action, Action::FetchSource(_)) {
+            tokio::time::sleep(FETCH_RETRY_DELAY).await;
         }
         if is_new_wait {
             backoff.reset();
@@ -93,13 +100,13 @@ pub async fn next_launch(
     }
 }
 
-/// Takes the step that etcd was stopped for. If that fails, etcd starts again and the step comes up again.
-pub async fn follow(context: &Context, plan: &Plan) {
+/// Takes the step that etcd was stopped for, and says whether that worked. If not, etcd starts again and the step comes up
+/// again.
+pub async fn follow(context: &Context, plan: &Plan) -> bool {
     plan_logger::log_step(plan);
     let decision = Decision { plan: plan.clone(), voter: None };
-    if let Err(error) = act::take(context, &decision, &mut Observer::new(context, None)).await {
-        error!("{error:#}");
-    }
+    let taken = act::take(context, &decision, &mut Observer::new(context, None)).await;
+    taken.inspect_err(|error| error!("{error:#}")).is_ok()
 }
 
 /// Founds a lone member's cluster without serving it, so that even a plain etcd finds authentication on. With peers, a

@@ -1,5 +1,7 @@
 //! The journal on disk. Only the running init writes it.
 
+use std::sync::{Mutex, PoisonError};
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
@@ -7,6 +9,9 @@ use super::Volume;
 use crate::protocol::{Journal, Move};
 
 pub(super) const FILE: &str = "journal.json";
+
+/// Tasks update the journal from several threads.
+static UPDATING: Mutex<()> = Mutex::new(());
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -16,6 +21,8 @@ pub(super) struct StoredJournal {
     rejoining: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     awaits_new_data: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    joining: bool,
     recovering: bool,
     forced: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -38,6 +45,7 @@ impl Volume {
             is_founder: stored.is_founder,
             rejoining: stored.rejoining,
             awaits_new_data: stored.awaits_new_data,
+            joining: stored.joining,
             recovering: stored.recovering,
             forced: stored.forced,
             moved: stored.moved.map(|StoredMove { member_id, is_copy }| Move { member_id, is_copy }),
@@ -47,6 +55,7 @@ impl Volume {
 
     /// Applies one of the journal's own transitions, and returns the result once it is on disk.
     pub fn update_journal(&self, transition: impl FnOnce(Journal) -> Journal) -> Result<Journal> {
+        let _one_at_a_time = UPDATING.lock().unwrap_or_else(PoisonError::into_inner);
         let before = self.journal()?;
         let after = transition(before.clone());
         if after != before {
@@ -61,6 +70,7 @@ impl Volume {
             is_founder: journal.is_founder,
             rejoining: journal.rejoining,
             awaits_new_data: journal.awaits_new_data,
+            joining: journal.joining,
             recovering: journal.recovering,
             forced: journal.forced,
             moved: journal.moved.map(|Move { member_id, is_copy }| StoredMove { member_id, is_copy }),

@@ -23,6 +23,7 @@ use anyhow::{Result, bail};
 
 pub use self::locate::locate;
 pub use self::set_aside::SetAside;
+pub use self::staging::Staging;
 use crate::config::Settings;
 use crate::etcd::{DataDir, WAL_RESERVE_BYTES};
 use crate::protocol::Contents;

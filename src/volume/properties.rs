@@ -13,10 +13,25 @@ use crate::util::random_input::{damage, seeded, text};
 fn journal() -> impl Strategy<Value = Journal> {
     let moved =
         any::<Option<(u64, bool)>>().prop_map(|moved| moved.map(|(member_id, is_copy)| Move { member_id, is_copy }));
-    let parts = (vec(text(), 0..4), any::<[bool; 5]>(), moved, vec(text(), 0..2));
+    let parts = (vec(text(), 0..4), any::<[bool; 6]>(), moved, vec(text(), 0..2));
     parts.prop_map(
-        |(founding, [is_founder, rejoining, awaits_new_data, recovering, forced], moved, confirmed_peer_urls)| {
-            Journal { founding, is_founder, rejoining, awaits_new_data, recovering, forced, moved, confirmed_peer_urls }
+        |(
+            founding,
+            [is_founder, rejoining, awaits_new_data, joining, recovering, forced],
+            moved,
+            confirmed_peer_urls,
+        )| {
+            Journal {
+                founding,
+                is_founder,
+                rejoining,
+                awaits_new_data,
+                joining,
+                recovering,
+                forced,
+                moved,
+                confirmed_peer_urls,
+            }
         },
     )
 }

@@ -9,6 +9,8 @@ use super::Volume;
 use crate::etcd::DataDir;
 use crate::util::{durable, file_error, files};
 
+const NEVER_VOTED_FILE: &str = "never-voted";
+
 #[derive(Debug)]
 pub struct SetAside {
     pub path: PathBuf,
@@ -43,6 +45,15 @@ impl SetAside {
         Volume { data_dir: DataDir { path: self.path.clone(), separate_wal: self.separate_wal() } }
     }
 
+    pub fn note_that_it_never_voted(&self) -> Result<()> {
+        let path = self.path.join(NEVER_VOTED_FILE);
+        durable::write(&path, b"").map_err(|error| file_error::explain(&path, &error))
+    }
+
+    pub fn never_voted(&self) -> bool {
+        self.path.join(NEVER_VOTED_FILE).exists() && !self.as_volume().has_lost_writes()
+    }
+
     pub fn bytes(&self) -> u64 {
         tree_bytes(&self.path) + self.separate_wal().map_or(0, |wal| tree_bytes(&wal))
     }
@@ -65,6 +76,19 @@ impl Volume {
         let mut copies: Vec<_> = files::list(&self.set_aside_dir())?.into_iter().filter_map(SetAside::at).collect();
         copies.sort_by_key(|copy| copy.number);
         Ok(copies)
+    }
+
+    /// The space that is missing for a join once the data is set aside. A learner's copy takes the place of an earlier
+    /// learner's.
+    pub fn bytes_missing_for_rejoin(&self, is_learners: bool) -> u64 {
+        let missing = self.bytes_missing_for_second_copy();
+        if missing == 0 || !is_learners {
+            return missing;
+        }
+        let cluster_id = self.data_dir.identity().map(|identity| identity.cluster_id);
+        let copies = self.set_aside_copies().unwrap_or_default();
+        let replaced = copies.iter().filter(|copy| copy.never_voted() && copy.cluster_id == cluster_id);
+        missing.saturating_sub(replaced.map(SetAside::bytes).sum())
     }
 
     pub fn set_aside(&self) -> Result<PathBuf> {

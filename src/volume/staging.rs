@@ -1,33 +1,38 @@
 //! A data directory that is made on the side, and appears whole or not at all.
 
 use std::io;
+use std::time::Duration;
 
 use anyhow::Result;
 
 use super::Volume;
 use crate::etcd::DataDir;
+use crate::util::blocking::on_disk;
+use crate::util::progress::Work;
 use crate::util::{durable, file_error};
 
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+
 /// The directory is deleted when this is dropped, so a failure leaves nothing.
-pub struct Staging<'a> {
-    target: &'a Volume,
+pub struct Staging {
+    target: Volume,
     pub volume: Volume,
 }
 
 impl Volume {
     /// Drops whatever an earlier attempt left: it never served, and its source still exists.
-    pub fn staging(&self) -> Result<Staging<'_>> {
+    pub fn staging(&self) -> Result<Staging> {
         // A separate WAL is staged beside the real one, since a rename cannot cross disks.
         let separate_wal = self.data_dir.separate_wal.as_ref().map(|wal| durable::with_suffix(wal, ".staging"));
         let data_dir = DataDir { path: self.state_dir().join("staging"), separate_wal };
-        let staging = Staging { target: self, volume: Volume { data_dir } };
+        let staging = Staging { target: self.clone(), volume: Volume { data_dir } };
         let cleared = durable::create_dir(&self.state_dir()).and_then(|()| staging.clear());
         cleared.map_err(|error| file_error::explain(&staging.volume.data_dir.path, &error))?;
         Ok(staging)
     }
 }
 
-impl Staging<'_> {
+impl Staging {
     fn paths(&self) -> impl Iterator<Item = &std::path::PathBuf> {
         self.volume.data_dir.separate_wal.iter().chain([&self.volume.data_dir.path])
     }
@@ -37,6 +42,21 @@ impl Staging<'_> {
             durable::remove(path)?;
         }
         Ok(())
+    }
+
+    /// Runs `step`, which writes the staged db, and shows the size of that as its progress.
+    pub async fn while_db_grows<T>(&self, work: Work, step: impl Future<Output = T>) -> T {
+        let follow = async {
+            loop {
+                tokio::time::sleep(PROGRESS_INTERVAL).await;
+                let path = self.volume.data_dir.db_path();
+                work.advance_to(on_disk(move || path.metadata().map_or(0, |db| db.len())).await);
+            }
+        };
+        tokio::select! {
+            done = step => done,
+            never = follow => never,
+        }
     }
 
     pub fn publish(self) -> Result<()> {
@@ -56,7 +76,7 @@ impl Staging<'_> {
     }
 }
 
-impl Drop for Staging<'_> {
+impl Drop for Staging {
     fn drop(&mut self) {
         // The next attempt clears what this cannot.
         let _ = self.clear();

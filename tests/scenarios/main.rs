@@ -160,7 +160,7 @@ fn every_scenario_gives_its_plan() {
         let action = match &plan.action {
             Action::Join(_) => "Join".into(),
             Action::CreateCluster(cluster) => format!("Found with {:?}", cluster.joiners),
-            Action::EndorseFounder(endorsement) => format!("Back({:?})", endorsement.founder_nonce),
+            Action::EndorseFounder(endorsement) => format!("Back({:?})", endorsement.founding),
             Action::ChangeMembers(MemberChange::Remove { id }) => format!("RemoveEntry({id})"),
             action => format!("{action:?}"),
         };

@@ -40,6 +40,7 @@ impl Reason {
                 | Self::PeerHoldsData { .. }
                 | Self::CheckingSources { .. }
                 | Self::CheckingResetSource { .. }
+                | Self::FetchingSource { .. }
                 | Self::ResetAwaitsMembers { .. }
                 | Self::OwnAddressTaken { .. }
                 | Self::OwnAddressSilent { .. }

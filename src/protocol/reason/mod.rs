@@ -67,6 +67,7 @@ reasons! {
     "store-unreadable" => StoreUnreadable { name: String, why: String, best: String },
     "earlier-cluster" => EarlierCluster { name: String, sign: String, has_copy: bool, may_hide_copy: bool },
     "startup-snapshot-unusable" => StartupSnapshotUnusable { name: String, why: String },
+    "fetching-source" => FetchingSource { name: String, label: String },
     "founder-chosen" => FounderChosen { election: Election },
     "awaiting-founder" => AwaitingFounder { election: Election },
     "awaiting-endorsements" => AwaitingEndorsements { election: Election, undecided: Vec<String> },
@@ -139,6 +140,7 @@ pub struct Election {
     pub roster: Vec<String>,
     pub founder: String,
     pub source: Option<SourceSummary>,
+    pub is_side_by_side: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -95,6 +95,7 @@ impl Reason {
             Self::EarlierCluster { name, sign, .. } => {
                 write!(f, "no member has data in use, but a cluster may have existed before: on {name}, {sign}")
             }
+            Self::FetchingSource { name, label } => write!(f, "{name} is fetching {label}, which all will restore"),
             Self::FounderChosen { election } => election.fmt(f),
             Self::AwaitingFounder { election } => write!(f, "{election}; this member joins it next"),
             Self::AwaitingEndorsements { election, undecided } => {
@@ -240,7 +241,12 @@ impl Reason {
 
 impl Display for Election {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "no data is in use on {}, so {} founds ", self.roster.join(", "), self.founder)?;
+        write!(f, "no data is in use on {}, so ", self.roster.join(", "))?;
+        if self.is_side_by_side {
+            f.write_str("all restore side by side ")?;
+        } else {
+            write!(f, "{} founds ", self.founder)?;
+        }
         match &self.source {
             Some(SourceSummary { label, revision }) => write!(f, "from {label} at revision {revision}"),
             None => f.write_str("an empty cluster"),
