@@ -1,6 +1,7 @@
 //! Opens connections to etcd's client ports, and holds the login that they share.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use etcd_client::{Channel, Client};
 use http::HeaderValue;
@@ -14,6 +15,10 @@ use crate::config::{Settings, Side};
 use crate::net::tls::{self, Target};
 use crate::net::{NetError, transport};
 use crate::protocol::url::Url;
+
+const MIN_PING_INTERVAL: Duration = Duration::from_secs(10);
+/// etcd answers a ping even while it defragments, but may be throttled.
+const PING_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Connector {
@@ -37,6 +42,12 @@ impl Connector {
         *self.token() = None;
     }
 
+    /// etcd drops a caller that pings too often, or with no call in flight.
+    fn ping_interval(&self) -> Duration {
+        let etcds_minimum = Duration::from_nanos(self.settings.options.number("grpc-keepalive-min-time").unwrap_or(0));
+        MIN_PING_INTERVAL.max(2 * etcds_minimum)
+    }
+
     /// The client never reconnects, so that calls in a row reach one member even behind a shared Service.
     pub async fn connect(&self, url: &Url, target: Target) -> Result<EtcdClient, EtcdError> {
         let tls_config = || {
@@ -49,8 +60,12 @@ impl Connector {
             let stream = stream.take().ok_or_else(|| std::io::Error::other("the connection was closed"));
             std::future::ready(stream.map(TokioIo::new))
         });
-        let channel = Endpoint::from_static("http://etcd").connect_with_connector(only_once).await;
-        let channel = channel.map_err(|error| NetError::of(&error))?;
+        // The kernel of a process that is stopped, or a proxy in front of a dead one, still answers TCP's keep-alives.
+        let endpoint = Endpoint::from_static("http://etcd")
+            .http2_keep_alive_interval(self.ping_interval())
+            .keep_alive_timeout(PING_TIMEOUT)
+            .keep_alive_while_idle(false);
+        let channel = endpoint.connect_with_connector(only_once).await.map_err(|error| NetError::of(&error))?;
 
         let connector = self.clone();
         let add_token = move |mut request: http::Request<tonic::body::Body>| {
