@@ -94,7 +94,7 @@ service:
 
 networkPolicy:
   enabled: false
-  # Who may reach the client port, and who the two metrics ports, as NetworkPolicy peers.
+  # Who may reach the client port and UDP port 2380, and who the two metrics ports, as NetworkPolicy peers.
   clients:
     - podSelector: {}
   monitors:

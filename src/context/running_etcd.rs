@@ -2,19 +2,27 @@
 
 use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
 use nix::unistd::Pid;
+use tokio::sync::Mutex;
 
 use super::Context;
 use crate::etcd::{Connector, DataDir, EtcdClient, EtcdError, LocalPort, LogEvents, Reached};
 use crate::protocol::upkeep::AlarmKind;
 use crate::protocol::{LocalMemberList, Reason};
+use crate::util::blocking::on_disk;
+
+/// Whoever asked is waiting, with a deadline of its own.
+const GLANCE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct RunningEtcd {
     pid: Pid,
     pub events: LogEvents,
     connector: Connector,
-    data_dir: DataDir,
+    /// Locked by the thread that reads it.
+    data_dir: Arc<Mutex<DataDir>>,
     socket_dir: Option<PathBuf>,
     client: RefCell<Option<EtcdClient>>,
     peer_port: RefCell<Option<LocalPort>>,
@@ -23,6 +31,8 @@ pub struct RunningEtcd {
     has_cluster_version: Cell<bool>,
     /// Its Status call has asked for a login. Each such refusal costs etcd a log line.
     hides_alarms: Cell<bool>,
+    /// As the db last showed them.
+    stored_alarms: RefCell<Vec<AlarmKind>>,
     peer_url: RefCell<PeerUrlCheck>,
 }
 
@@ -41,15 +51,32 @@ impl RunningEtcd {
             pid,
             events,
             connector: context.connector.clone(),
-            data_dir: context.volume.data_dir.clone(),
+            data_dir: Arc::new(Mutex::new(context.volume.data_dir.clone())),
             socket_dir,
             client: RefCell::default(),
             peer_port: RefCell::default(),
             has_loaded: Cell::default(),
             has_cluster_version: Cell::default(),
             hides_alarms: Cell::default(),
+            stored_alarms: RefCell::default(),
             peer_url: RefCell::default(),
         }
+    }
+
+    pub fn pid(&self) -> Pid {
+        self.pid
+    }
+
+    /// `None` if the disk does not answer soon. One that hangs holds up one thread, however often this is called.
+    pub async fn glance_at_disk<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&DataDir) -> T + Send + 'static,
+    ) -> Option<T> {
+        let in_turn = async {
+            let data_dir = self.data_dir.clone().lock_owned().await;
+            on_disk(move || look(&data_dir)).await
+        };
+        tokio::time::timeout(GLANCE_TIMEOUT, in_turn).await.ok()
     }
 
     /// Runs `work` on the open connection, or on a new one if the last call got no answer.
@@ -108,7 +135,10 @@ impl RunningEtcd {
         self.hides_alarms.set(true);
         // `/health` needs no login either, but some versions hide which alarm it is. A page that etcd is rewriting fails
         // to read, and the read through quorum then stands.
-        Ok(self.data_dir.db().and_then(|db| db.alarms()).unwrap_or_default())
+        if let Some(alarms) = self.glance_at_disk(|data_dir| data_dir.db()?.alarms()).await {
+            self.stored_alarms.replace(alarms.unwrap_or_default());
+        }
+        Ok(self.stored_alarms.borrow().clone())
     }
 
     /// etcd can serve clients while its peer port refuses the init, as when a lone member's peer certificate has expired.

@@ -11,6 +11,9 @@ use crate::util::files::{self, with_extension};
 
 /// etcd preallocates two WAL files of 64 MB.
 pub const WAL_RESERVE_BYTES: u64 = 2 * 64_000_000;
+/// These start the names of etcd's temporary files, beside its db.
+const TRANSFER_PREFIX: &str = "tmp";
+const DEFRAGMENTATION_PREFIX: &str = "db.tmp.";
 
 #[derive(Clone, Debug)]
 pub struct DataDir {
@@ -19,11 +22,14 @@ pub struct DataDir {
     pub separate_wal: Option<PathBuf>,
 }
 
-/// Both fields change when etcd takes a raft snapshot from its leader, and only then.
+/// What the files show of raft snapshots from a leader. The first two fields both change only when etcd takes one.
 #[derive(Clone, Debug)]
 pub struct RaftSnapshotMark {
     newest_applied: Option<PathBuf>,
     db_inode: Option<u64>,
+    pub db_bytes: u64,
+    /// An etcd that was killed during a transfer leaves its file for good.
+    partial_transfers: Vec<PathBuf>,
 }
 
 impl RaftSnapshotMark {
@@ -124,9 +130,32 @@ impl DataDir {
     pub fn raft_snapshot_mark(&self) -> RaftSnapshotMark {
         let is_applied =
             |path: &PathBuf| wal::index_in_name(path).is_none_or(|index| !self.received_db(index).exists());
+        let db = self.db_path().metadata().ok();
         RaftSnapshotMark {
             newest_applied: self.snap_files().unwrap_or_default().pop().filter(is_applied),
-            db_inode: self.db_path().metadata().ok().map(|db| db.ino()),
+            db_inode: db.as_ref().map(MetadataExt::ino),
+            db_bytes: db.map_or(0, |db| db.len()),
+            partial_transfers: self.temporary_files(TRANSFER_PREFIX),
         }
+    }
+
+    /// How much of a raft snapshot has arrived, while one is on its way.
+    pub fn bytes_received_since(&self, before: &RaftSnapshotMark) -> Option<u64> {
+        let mut files = self.temporary_files(TRANSFER_PREFIX);
+        files.retain(|path| !before.partial_transfers.contains(path));
+        files.iter().filter_map(|path| Some(path.metadata().ok()?.len())).max()
+    }
+
+    /// How much a defragmentation has written, while it copies. The file's length runs ahead of that.
+    pub fn defragmented_bytes(&self) -> Option<u64> {
+        let copies = self.temporary_files(DEFRAGMENTATION_PREFIX).into_iter().filter_map(|path| path.metadata().ok());
+        // Some versions leave the copy of an attempt that failed.
+        copies.max_by_key(|copy| (copy.mtime(), copy.mtime_nsec())).map(|copy| copy.blocks() * 512)
+    }
+
+    fn temporary_files(&self, prefix: &str) -> Vec<PathBuf> {
+        let mut paths = files::list(&self.snap_dir()).unwrap_or_default();
+        paths.retain(|path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(prefix)));
+        paths
     }
 }

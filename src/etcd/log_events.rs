@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
-use super::log_lines::LogEvent;
+use super::log_lines::{LogEvent, SnapshotStage};
 
 /// Gathers the lines of one change, and bounds what a flood of them costs.
 const DEBOUNCE: Duration = Duration::from_millis(5);
@@ -20,20 +20,28 @@ pub(super) struct LogEventSender {
     /// Changes at each event, and holds whether etcd's info lines arrive at all.
     are_delivered: watch::Sender<bool>,
     data_closed: Arc<Notify>,
+    snapshot_stage: watch::Sender<Option<SnapshotStage>>,
 }
 
 #[derive(Clone)]
 pub struct LogEvents {
     are_delivered: watch::Receiver<bool>,
     data_closed: Arc<Notify>,
+    snapshot_stage: watch::Sender<Option<SnapshotStage>>,
     rechecks_left: &'static [Duration],
 }
 
 pub(super) fn channel() -> (LogEventSender, LogEvents) {
     let (sender, receiver) = watch::channel(false);
     let data_closed = Arc::<Notify>::default();
-    let events = LogEvents { are_delivered: receiver, data_closed: data_closed.clone(), rechecks_left: &[] };
-    (LogEventSender { are_delivered: sender, data_closed }, events)
+    let snapshot_stage = watch::Sender::default();
+    let events = LogEvents {
+        are_delivered: receiver,
+        data_closed: data_closed.clone(),
+        snapshot_stage: snapshot_stage.clone(),
+        rechecks_left: &[],
+    };
+    (LogEventSender { are_delivered: sender, data_closed, snapshot_stage }, events)
 }
 
 impl LogEventSender {
@@ -42,6 +50,7 @@ impl LogEventSender {
             Some(LogEvent::LeaderElected) => self.are_delivered.send_modify(|are_delivered| *are_delivered = true),
             Some(LogEvent::Changed) => self.are_delivered.send_modify(|_| {}),
             Some(LogEvent::DataClosed) => self.data_closed.notify_waiters(),
+            Some(LogEvent::Snapshot(stage)) => _ = self.snapshot_stage.send_replace(Some(stage)),
             None => {}
         }
     }
@@ -56,6 +65,21 @@ impl LogEvents {
     /// Only a line that comes during the wait counts.
     pub async fn data_closed(&self) {
         self.data_closed.notified().await;
+    }
+
+    /// Returns at once if the last line about a raft snapshot told of that stage.
+    pub async fn snapshot_reaches(&self, stage: SnapshotStage) {
+        // This holds a sender, so the wait cannot fail.
+        let _ = self.snapshot_stage.subscribe().wait_for(|now| *now == Some(stage)).await;
+    }
+
+    pub async fn snapshot_leaves(&self, stage: SnapshotStage) {
+        let _ = self.snapshot_stage.subscribe().wait_for(|now| *now != Some(stage)).await;
+    }
+
+    /// For a caller that has seen that nothing is being received.
+    pub fn forget_transfer(&self) {
+        self.snapshot_stage.send_if_modified(|stage| stage.take_if(|now| *now == SnapshotStage::Receiving).is_some());
     }
 
     /// Waits until it is worth looking again, at most for `limit`. Says whether a new line came.

@@ -14,6 +14,15 @@ pub(super) enum LogEvent {
     Changed,
     /// Raft has stopped, and its log and db are closed.
     DataClosed,
+    Snapshot(SnapshotStage),
+}
+
+/// How far etcd is with a raft snapshot from its leader.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SnapshotStage {
+    Receiving,
+    Applying,
+    Applied,
 }
 
 const EVENTS: &[(&str, LogEvent)] = &[
@@ -28,6 +37,10 @@ const EVENTS: &[(&str, LogEvent)] = &[
     ("raised by peer", LogEvent::Changed),
     ("finished scheduled compaction", LogEvent::Changed),
     ("stopping serving peer traffic", LogEvent::DataClosed),
+    ("receiving database snapshot", LogEvent::Snapshot(SnapshotStage::Receiving)),
+    ("applying snapshot", LogEvent::Snapshot(SnapshotStage::Applying)),
+    ("applied snapshot", LogEvent::Snapshot(SnapshotStage::Applied)),
+    ("finished applying incoming snapshot", LogEvent::Snapshot(SnapshotStage::Applied)),
 ];
 
 /// Why etcd says that it died. An exit status never tells.

@@ -44,6 +44,7 @@ pub use local::{LocalPort, PRIVATE_SOCKET};
 pub use lock::Lock;
 pub use log_events::LogEvents;
 pub use log_forwarder::LogForwarder;
+pub use log_lines::SnapshotStage;
 pub use members::ClusterState;
 pub use reach::{Reached, Voter};
 pub use restore::{Restore, RestoreTool};

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 pub use self::error::NetError;
 pub use self::http::{HttpConnection, Reply};
-pub use self::server::Listeners;
+pub use self::server::{Listeners, bind_udp};
 
 /// How long a peer has to answer before it counts as silent. Silence only ever means waiting.
 pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +15,8 @@ use hyper::body::{Bytes, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use tokio::net::{TcpListener, TcpSocket, UnixListener};
+use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, SockaddrStorage, setsockopt, sockopt};
+use tokio::net::{TcpListener, TcpSocket, UdpSocket, UnixListener};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio_rustls::TlsAcceptor;
 
@@ -98,22 +100,38 @@ impl Listeners {
     }
 }
 
-/// Like Go, takes `0.0.0.0` to mean IPv6 as well.
-fn bind(url: &Url) -> std::io::Result<TcpListener> {
-    let listen = |ip: IpAddr| {
-        let socket = if ip.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+fn bind(url: &Url) -> io::Result<TcpListener> {
+    at_address_of(url, |address| {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
-        if ip.is_ipv6() {
-            nix::sys::socket::setsockopt(&socket, nix::sys::socket::sockopt::Ipv6V6Only, &false)?;
+        if address.is_ipv6() {
+            setsockopt(&socket, sockopt::Ipv6V6Only, &false)?;
         }
-        socket.bind(SocketAddr::new(ip, url.port))?;
+        socket.bind(address)?;
         socket.listen(128)
-    };
-    match url.ip().unwrap_or(Ipv4Addr::LOCALHOST.into()) {
-        ip if ip.is_unspecified() => {
-            listen(std::net::Ipv6Addr::UNSPECIFIED.into()).or_else(|_| listen(Ipv4Addr::UNSPECIFIED.into()))
+    })
+}
+
+/// At the address and the port number of a TCP listener.
+pub fn bind_udp(url: &Url) -> io::Result<UdpSocket> {
+    at_address_of(url, |address| {
+        let family = if address.is_ipv4() { AddressFamily::Inet } else { AddressFamily::Inet6 };
+        let socket =
+            socket::socket(family, SockType::Datagram, SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK, None)?;
+        if address.is_ipv6() {
+            setsockopt(&socket, sockopt::Ipv6V6Only, &false)?;
         }
-        ip => listen(ip),
+        socket::bind(socket.as_raw_fd(), &SockaddrStorage::from(address))?;
+        UdpSocket::from_std(socket.into())
+    })
+}
+
+/// Like Go, takes `0.0.0.0` to mean IPv6 as well.
+fn at_address_of<T>(url: &Url, bind: impl Fn(SocketAddr) -> io::Result<T>) -> io::Result<T> {
+    let at = |ip: IpAddr| bind(SocketAddr::new(ip, url.port));
+    match url.ip().unwrap_or(Ipv4Addr::LOCALHOST.into()) {
+        ip if ip.is_unspecified() => at(Ipv6Addr::UNSPECIFIED.into()).or_else(|_| at(Ipv4Addr::UNSPECIFIED.into())),
+        ip => at(ip),
     }
 }
 

@@ -7,12 +7,13 @@ use futures_util::future::join_all;
 use tokio::time::timeout;
 use tracing::{debug, error};
 
-use super::{Restart, TaskContext};
+use super::{Restart, TaskContext, write_to_volume};
 use crate::context::Context;
 use crate::etcd::{EtcdClient, EtcdError};
 use crate::protocol::ahead::{AheadObservation, Comparison, Write};
 use crate::protocol::{Identity, Member, Reason, member_with_id, voters};
 use crate::util::blocking::off_thread;
+use crate::util::task::StopSignal;
 
 /// Most starts open their client port before this, and so compare nothing.
 const FIRST_DELAY: Duration = Duration::from_secs(3);
@@ -27,11 +28,11 @@ struct Applied {
 
 /// etcd opens its client port once it has applied a new entry, which shows that its log fits the leader's. From then on,
 /// only a new term can bring a leader that lacks some of it.
-pub async fn watch(shared: &TaskContext) -> Option<Restart> {
+pub async fn watch(shared: &TaskContext, stop: &StopSignal) -> Option<Restart> {
     let identity = *shared.identity.wait().await;
     let mut delay = FIRST_DELAY;
     while timeout(delay, shared.client_port_open.wait()).await.is_err() {
-        if let Ok(Some(restart)) = compare(shared, identity).await {
+        if let Ok(Some(restart)) = compare(shared, stop, identity).await {
             return Some(restart);
         }
         delay = (delay * 2).min(MAX_DELAY);
@@ -45,7 +46,7 @@ pub async fn watch(shared: &TaskContext) -> Option<Restart> {
         if !has_line && retry_delay.is_none() && events.are_delivered() {
             continue;
         }
-        match compare_in_a_new_term(shared, identity).await {
+        match compare_in_a_new_term(shared, stop, identity).await {
             Ok(None) => retry_delay = None,
             Ok(restart) => return restart,
             Err(error) => {
@@ -58,7 +59,7 @@ pub async fn watch(shared: &TaskContext) -> Option<Restart> {
 
 /// The term in a status is that of the last applied entry. A member that is ahead applies no more, so its own status never
 /// shows the new term, and only the leader's does.
-async fn compare_in_a_new_term(shared: &TaskContext, identity: Identity) -> Result<Option<Restart>> {
+async fn compare_in_a_new_term(shared: &TaskContext, stop: &StopSignal, identity: Identity) -> Result<Option<Restart>> {
     let leader_id = shared.etcd.status(identity.member_id).await?.status.leader_id;
     if leader_id == identity.member_id {
         return Ok(None);
@@ -71,16 +72,16 @@ async fn compare_in_a_new_term(shared: &TaskContext, identity: Identity) -> Resu
     if shared.etcd.status(identity.member_id).await?.status.term >= leaders_term {
         return Ok(None);
     }
-    compare(shared, identity).await
+    compare(shared, stop, identity).await
 }
 
 /// Asks for a restart once this member's data is noted as ahead.
-async fn compare(shared: &TaskContext, identity: Identity) -> Result<Option<Restart>> {
+async fn compare(shared: &TaskContext, stop: &StopSignal, identity: Identity) -> Result<Option<Restart>> {
     let context = &shared.context;
     let own_list = shared.etcd.member_list().await?;
     let is_stalled = !shared.client_port_open.initialized();
     let applied = Applied {
-        index: is_stalled.then(|| context.volume.data_dir.applied_index()),
+        index: context.on_volume(move |volume| is_stalled.then(|| volume.data_dir.applied_index())).await,
         last_write: last_write_up_to(context, u64::MAX).await?,
     };
     let members = context.connector.voter_among(&own_list).await?.list.members;
@@ -102,7 +103,8 @@ async fn compare(shared: &TaskContext, identity: Identity) -> Result<Option<Rest
     };
 
     let loss = describe_loss(context, voter, applied.last_write).await;
-    context.volume.note_lost_writes(&loss)?;
+    let note = loss.clone();
+    write_to_volume(context, stop, move |volume| volume.note_lost_writes(&note)).await?;
     error!(
         code = Reason::AheadOfCluster.code(),
         "The cluster has lost {loss}, which this member had applied. Another member's volume was probably put back from \

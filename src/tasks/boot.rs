@@ -1,48 +1,49 @@
 //! From etcd's launch until its client port opens, which takes a quorum.
 
 use std::convert::Infallible;
-use std::time::{Duration, Instant};
+use std::pin::pin;
+use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use tracing::warn;
 
-use super::{Restart, TaskContext, reach};
+use super::{Restart, TaskContext, raft_snapshot, reach, write_to_volume};
 use crate::context::{Context, RunningEtcd};
 use crate::etcd::EtcdError;
 use crate::net::NetError;
 use crate::protocol::{Identity, Reason};
 use crate::util::backoff::Backoff;
 use crate::util::log_throttle::LogThrottle;
+use crate::util::progress::Work;
+use crate::util::task::StopSignal;
 use crate::volume::Volume;
 
-const SNAPSHOT_POLL_INTERVAL: Duration = Duration::from_millis(200);
-/// A port that is not stalled opens well within this of a snapshot's arrival.
-const STALL_GRACE: Duration = Duration::from_millis(150);
+enum BootEnd {
+    ClientPortOpen,
+    LogTruncated,
+}
 
-pub async fn watch(shared: &TaskContext) -> Option<Restart> {
-    reach(&shared.identity, wal_in_place(&shared.context.volume).await);
+pub async fn watch(shared: &TaskContext, stop: &StopSignal) -> Option<Restart> {
+    reach(&shared.identity, wal_in_place(&shared.context, stop).await);
     tokio::select! {
-        () = client_port_open(&shared.etcd) => {}
-        () = stalled_by_snapshot(shared) => return Some(Restart(Reason::StalledBySnapshot)),
-        () = log_truncated(shared) => return Some(Restart(Reason::LogTruncated)),
+        end = until_open_or_truncated(shared, stop) => {
+            if let BootEnd::LogTruncated = end {
+                return Some(Restart(Reason::LogTruncated));
+            }
+        }
+        () = raft_snapshot::stall_worth_a_restart(shared) => return Some(Restart(Reason::StalledBySnapshot)),
         never = note_loading(&shared.etcd) => match never {},
-    }
-    if note_harmful_repair(shared) {
-        return Some(Restart(Reason::LogTruncated));
     }
     shared.last_progress.set(Instant::now());
     reach(&shared.client_port_open, ());
     None
 }
 
-async fn wal_in_place(volume: &Volume) -> Identity {
+async fn wal_in_place(context: &Context, stop: &StopSignal) -> Identity {
     let backoff = Backoff::default();
     loop {
-        if let Some(identity) = volume.data_dir.identity() {
-            // A request that this data has ended would be in force again if the data were ever set aside.
-            if matches!(volume.reset_request(), Ok(None))
-                && let Err(error) = volume.clear_reset_request()
-            {
+        if let Some(identity) = context.on_volume(|volume| volume.data_dir.identity()).await {
+            if let Err(error) = write_to_volume(context, stop, clear_ended_reset).await {
                 warn!("{error:#}");
             }
             return identity;
@@ -51,13 +52,38 @@ async fn wal_in_place(volume: &Volume) -> Identity {
     }
 }
 
+/// A request that this data has ended would be in force again if the data were ever set aside.
+fn clear_ended_reset(volume: &Volume) -> Result<()> {
+    if matches!(volume.reset_request(), Ok(None)) { volume.clear_reset_request() } else { Ok(()) }
+}
+
 /// From its first answer on, an etcd that does not respond is not live. So it is asked even while no probe asks.
 async fn note_loading(etcd: &RunningEtcd) -> Infallible {
+    let loading = Work::begin("Loading the db", None);
     let backoff = Backoff::default();
     while etcd.member_list().await.is_err() {
         backoff.wait().await;
     }
+    drop(loading);
     std::future::pending().await
+}
+
+/// etcd repairs its log before it takes part in raft, so the sooner that is seen the better.
+async fn until_open_or_truncated(shared: &TaskContext, stop: &StopSignal) -> BootEnd {
+    let mut port_open = pin!(client_port_open(&shared.etcd));
+    let backoff = Backoff::default();
+    loop {
+        let is_open = tokio::select! {
+            () = &mut port_open => true,
+            () = backoff.wait() => false,
+        };
+        if note_harmful_repair(shared, stop).await {
+            return BootEnd::LogTruncated;
+        }
+        if is_open {
+            return BootEnd::ClientPortOpen;
+        }
+    }
 }
 
 /// Until the port opens, etcd accepts a call and holds it, so any answer is the event.
@@ -76,54 +102,36 @@ async fn client_port_open(etcd: &RunningEtcd) {
     }
 }
 
-/// A raft snapshot swallows the member's announcement, and etcd keeps its client port closed for the 7 s until that
-/// times out. After a restart it announces itself at once.
-async fn stalled_by_snapshot(shared: &TaskContext) {
-    let backoff = Backoff::up_to(SNAPSHOT_POLL_INTERVAL);
-    while !shared.context.volume.data_dir.raft_snapshot_mark().shows_transfer_since(&shared.before.snapshot_mark) {
-        backoff.wait().await;
-    }
-    tokio::time::sleep(STALL_GRACE).await;
-}
-
-/// etcd repairs its log before it takes part in raft, so the sooner that is seen the better.
-async fn log_truncated(shared: &TaskContext) {
-    let backoff = Backoff::default();
-    loop {
-        backoff.wait().await;
-        if note_harmful_repair(shared) {
-            return;
-        }
-    }
-}
-
 /// Says whether there was one, and it is noted. Without the note, a restart would only run on the same data.
-fn note_harmful_repair(shared: &TaskContext) -> bool {
-    let volume = &shared.context.volume;
-    let Some(damage) = shared.before.harmful_repair(&volume.data_dir) else { return false };
-    let noted = volume.note_damage(&damage);
-    if let Err(error) = &noted {
-        warn!("{damage}; {error:#}");
-    }
-    noted.is_ok()
+async fn note_harmful_repair(shared: &TaskContext, stop: &StopSignal) -> bool {
+    let before = shared.before.clone();
+    let found = shared.context.on_volume(move |volume| before.harmful_repair(&volume.data_dir)).await;
+    let Some(damage) = found else { return false };
+    let note = move |volume: &Volume| volume.note_damage(&damage).context(damage);
+    let noted = write_to_volume(&shared.context, stop, note).await;
+    noted.inspect_err(|error| warn!("{error:#}")).is_ok()
 }
 
 /// Records what the next start must know of this one.
-pub async fn remember_start(shared: &TaskContext) -> Option<Restart> {
+pub async fn remember_start(shared: &TaskContext, stop: &StopSignal) -> Option<Restart> {
     shared.once_client_port_opens().await;
-    if let Err(error) = record_start(&shared.context).await {
+    if let Err(error) = record_start(&shared.context, stop).await {
         warn!("{error:#}");
     }
     None
 }
 
-async fn record_start(context: &Context) -> Result<()> {
+async fn record_start(context: &Context, stop: &StopSignal) -> Result<()> {
     let force_is_set = context.settings.options.is_on("force-new-cluster");
-    context.volume.update_journal(|journal| journal.after_serving(force_is_set))?;
+    let note_serving = move |volume: &Volume| volume.update_journal(|journal| journal.after_serving(force_is_set));
+    write_to_volume(context, stop, note_serving).await?;
     let fingerprint = context.binary()?.fingerprint();
     let version = context.etcd_version().await?;
-    if context.volume.known_version(&fingerprint) != Some(version) {
-        context.volume.remember_version(fingerprint, version)?;
-    }
-    Ok(())
+    write_to_volume(context, stop, move |volume| {
+        if volume.known_version(&fingerprint) == Some(version) {
+            return Ok(());
+        }
+        volume.remember_version(fingerprint, version)
+    })
+    .await
 }

@@ -4,14 +4,21 @@ use anyhow::Result;
 use futures_util::future::join_all;
 use tracing::error;
 
-use super::Restart;
+use super::{Restart, write_to_volume};
 use crate::context::Context;
 use crate::etcd::EtcdClient;
 use crate::protocol::corruption::{HashObservation, HashVerdict};
 use crate::protocol::{Member, Reason, voters};
+use crate::util::task::StopSignal;
+use crate::volume::Volume;
 
 /// Asks for a restart once this member's data is noted as the corrupt one.
-pub async fn compare_hashes(context: &Context, client: &EtcdClient, own_id: u64) -> Result<Option<Restart>> {
+pub async fn compare_hashes(
+    context: &Context,
+    stop: &StopSignal,
+    client: &EtcdClient,
+    own_id: u64,
+) -> Result<Option<Restart>> {
     let members = client.confirmed_members().await?.members;
     let own = client.kv_hash().await?;
     let hash_of = async |voter: &Member| context.connector.reach(voter).await.ok()?.client.kv_hash().await.ok();
@@ -22,7 +29,7 @@ pub async fn compare_hashes(context: &Context, client: &EtcdClient, own_id: u64)
     }
     match seen.verdict() {
         HashVerdict::OwnDataDiverged => {
-            context.volume.note_divergence()?;
+            write_to_volume(context, stop, Volume::note_divergence).await?;
             return Ok(Some(Restart(Reason::DataDiverged)));
         }
         HashVerdict::AllAgree => error!(

@@ -10,6 +10,8 @@ use crate::context::Context;
 use crate::etcd::{MemberStatus, Reached};
 use crate::protocol::upkeep::{DatastoreObservation, DatastoreStep, datastore_step};
 use crate::util::log_throttle::LogThrottle;
+use crate::util::progress;
+use crate::util::task::StopSignal;
 
 /// The check also runs on each alarm and compaction that etcd logs.
 const POLL_INTERVAL: Duration = Duration::from_secs(10);
@@ -17,6 +19,8 @@ const POLL_INTERVAL: Duration = Duration::from_secs(10);
 const HEAVY_RETRY_INTERVAL: Duration = Duration::from_secs(60);
 const DEFRAGMENTATION_INTERVAL: Duration = Duration::from_secs(600);
 const WARNING_INTERVAL: Duration = Duration::from_secs(600);
+/// Work that has not advanced for this long hangs, and is no longer waited for.
+const OTHER_WORK_PATIENCE: Duration = Duration::from_secs(60);
 
 /// Lets a thing be done at most once in an interval.
 struct RateLimit {
@@ -39,8 +43,28 @@ impl RateLimit {
     }
 }
 
+/// The other long work of this process. A defragmentation waits for a snapshot that is being saved, and its member serves
+/// nobody meanwhile.
+struct OtherWork {
+    /// When each piece began, and its bytes so far.
+    last_seen: Vec<(Instant, u64)>,
+    changed_at: Instant,
+}
+
+impl OtherWork {
+    fn is_under_way(&mut self) -> bool {
+        let seen: Vec<_> = progress::under_way().iter().map(|work| (work.began, work.bytes_done)).collect();
+        if seen != self.last_seen {
+            *self = Self { last_seen: seen, changed_at: Instant::now() };
+        }
+        !self.last_seen.is_empty() && self.changed_at.elapsed() < OTHER_WORK_PATIENCE
+    }
+}
+
 struct Checker<'a> {
     context: &'a Context,
+    stop: &'a StopSignal,
+    other_work: OtherWork,
     comparing: RateLimit,
     warning: RateLimit,
     defragmenting: RateLimit,
@@ -50,10 +74,12 @@ struct Checker<'a> {
 }
 
 /// Ends when this member's own data turns out to be corrupt.
-pub async fn watch(shared: &TaskContext) -> Option<Restart> {
+pub async fn watch(shared: &TaskContext, stop: &StopSignal) -> Option<Restart> {
     let identity = shared.once_serving_as_voter().await;
     let mut checker = Checker {
         context: &shared.context,
+        stop,
+        other_work: OtherWork { last_seen: Vec::new(), changed_at: Instant::now() },
         comparing: RateLimit::once_in(HEAVY_RETRY_INTERVAL),
         warning: RateLimit::once_in(WARNING_INTERVAL),
         defragmenting: RateLimit::once_in(DEFRAGMENTATION_INTERVAL),
@@ -79,7 +105,7 @@ impl Checker<'_> {
         let context = self.context;
         let Reached { client, status } = own;
         if status.alarms.is_empty() {
-            self.warn_of_growth(status);
+            self.warn_of_growth(status).await;
         }
         let threshold = context.settings.init.upkeep.defrag_threshold;
         let is_fragmented =
@@ -92,8 +118,9 @@ impl Checker<'_> {
         };
         match datastore_step(seen) {
             Some(DatastoreStep::CompareHashes) if self.comparing.admit() => {
-                return corruption::compare_hashes(context, client, status.member_id).await;
+                return corruption::compare_hashes(context, self.stop, client, status.member_id).await;
             }
+            Some(DatastoreStep::Defragment | DatastoreStep::FreeSpace) if self.other_work.is_under_way() => {}
             Some(DatastoreStep::Defragment) if self.defragmenting.admit() => {
                 defrag::each_voter(context, client, is_fragmented).await?;
             }
@@ -107,7 +134,7 @@ impl Checker<'_> {
         let context = self.context;
         let is_too_large = |status: &MemberStatus| !context.settings.fits_quota(status.db_bytes);
         // With no writes, the size in use does not yet show what the last compaction freed.
-        let compacted_at = last_compaction(context);
+        let compacted_at = last_compaction(context).await;
         let was_compacted = self.compacted_at != compacted_at;
         self.compacted_at = compacted_at;
         if !self.freeing.admit() && !was_compacted {
@@ -138,11 +165,12 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn warn_of_growth(&mut self, status: &MemberStatus) {
+    async fn warn_of_growth(&mut self, status: &MemberStatus) {
         let Some(quota) = self.context.settings.quota_bytes() else { return };
         let percent = status.db_bytes_in_use.saturating_mul(100) / quota;
         // Some clients compact, as Kubernetes does, so the setting alone proves nothing.
-        let fix = if percent >= 50 && !compacts_by_itself(self.context) && last_compaction(self.context).is_none() {
+        let fix = if percent >= 50 && !compacts_by_itself(self.context) && last_compaction(self.context).await.is_none()
+        {
             "Nothing has ever compacted it, so a defragmentation cannot help. Set ETCD_AUTO_COMPACTION_RETENTION"
         } else if percent >= 80 {
             "Keep less history (ETCD_AUTO_COMPACTION_RETENTION), or raise ETCD_QUOTA_BACKEND_BYTES"
@@ -155,8 +183,8 @@ impl Checker<'_> {
     }
 }
 
-fn last_compaction(context: &Context) -> Option<u64> {
-    context.volume.data_dir.db().and_then(|db| db.compacted_at()).ok()?
+async fn last_compaction(context: &Context) -> Option<u64> {
+    context.on_volume(|volume| volume.data_dir.db()?.compacted_at()).await.ok()?
 }
 
 fn compacts_by_itself(context: &Context) -> bool {

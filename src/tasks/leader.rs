@@ -137,7 +137,7 @@ impl Leader<'_> {
         let Reached { client, status } = self.shared.etcd.status(self.identity.member_id).await?;
         if !status.is_leader() {
             context.status.learner_lags.take();
-            self.learners = LearnerTracker::default();
+            self.learners.forget_silence();
             return Ok(Round::NothingToWatch);
         }
         let list = client.confirmed_members().await?;
@@ -164,6 +164,9 @@ impl Leader<'_> {
             return Err(FailedRound { reason: Some(Box::new(reason)), error });
         }
         info!(code = reason.code(), "As leader, {reason}");
+        if let Reason::LearnerSilent { learner } = &reason {
+            self.learners.note_eviction(learner);
+        }
         if let MemberChange::Promote { .. } = change
             && let Some(warning) = capabilities::promotion_warning(&status.version)
         {

@@ -14,8 +14,10 @@ mod learners;
 mod list_check;
 mod own_entry;
 mod peer_url;
+mod raft_snapshot;
 mod snapshots;
 mod token;
+mod vitals;
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -28,6 +30,7 @@ use crate::etcd::{DataDir, RaftSnapshotMark, WalRepair};
 use crate::protocol::founding::FoundingPhase;
 use crate::protocol::{Identity, Reason};
 use crate::util::task::{StopSignal, Task};
+use crate::volume::Volume;
 
 /// A task's wish that etcd be restarted.
 pub struct Restart(pub Reason);
@@ -38,6 +41,7 @@ pub struct TaskContext {
     /// The phase that etcd was launched in.
     founding: FoundingPhase,
     before: PreLaunchState,
+    launched_at: Instant,
     /// etcd has written its WAL, and so has an identity.
     identity: SetOnce<Identity>,
     /// etcd's client port has opened, which takes a quorum.
@@ -46,7 +50,7 @@ pub struct TaskContext {
     is_voter: SetOnce<()>,
     /// The founding is over, and this run of etcd has the user's settings.
     founding_is_over: SetOnce<()>,
-    /// When the member list last changed, or a learner was last heard.
+    /// When the member list last changed, or a member was last heard on its way to a vote.
     last_progress: Cell<Instant>,
     members_changed: watch::Sender<()>,
 }
@@ -81,6 +85,7 @@ impl TaskContext {
             etcd,
             founding,
             before,
+            launched_at: Instant::now(),
             identity: SetOnce::new(),
             client_port_open: SetOnce::new(),
             is_voter: SetOnce::new(),
@@ -109,6 +114,16 @@ impl TaskContext {
     }
 }
 
+/// A write on another thread goes on when its task is cut, and could land after the next start has read the volume. So a
+/// stop waits for it.
+async fn write_to_volume<T: Send + 'static>(
+    context: &Context,
+    stop: &StopSignal,
+    write: impl FnOnce(&Volume) -> T + Send + 'static,
+) -> T {
+    stop.finish(context.on_volume(write)).await
+}
+
 /// Marks a milestone. A task that is started again after a panic may mark it twice.
 fn reach<T>(milestone: &SetOnce<T>, value: T) {
     let _may_be_set = milestone.set(value);
@@ -117,14 +132,16 @@ fn reach<T>(milestone: &SetOnce<T>, value: T) {
 /// Every task of one run of etcd.
 pub fn all<T: From<Restart> + 'static>(shared: &Rc<TaskContext>) -> Vec<Task<T>> {
     vec![
-        task(shared, "boot", async |shared, _| boot::watch(shared).await),
-        task(shared, "remember-start", async |shared, _| boot::remember_start(shared).await),
-        task(shared, "founding", async |shared, _| founding::watch(shared).await),
+        task(shared, "boot", boot::watch),
+        task(shared, "remember-start", boot::remember_start),
+        task(shared, "vitals", async |shared, _| vitals::answer(shared).await),
+        task(shared, "raft-snapshot", async |shared, _| raft_snapshot::show_progress(shared).await),
+        task(shared, "founding", founding::watch),
         task(shared, "leader", leader::watch),
         task(shared, "own-entry", own_entry::tend),
         task(shared, "authentication", authentication::ensure),
-        task(shared, "datastore", async |shared, _| datastore::watch(shared).await),
-        task(shared, "history", async |shared, _| ahead::watch(shared).await),
+        task(shared, "datastore", datastore::watch),
+        task(shared, "history", ahead::watch),
         task(shared, "list-check", async |shared, _| list_check::watch(shared).await),
         task(shared, "store-marker", async |shared, _| snapshots::mark_store(shared).await),
         task(shared, "snapshot-schedule", snapshots::keep_schedule),

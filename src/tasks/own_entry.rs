@@ -5,31 +5,30 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result, bail};
 use tracing::{info, warn};
 
-use super::{Restart, TaskContext, peer_url, reach};
+use super::learners::MAX_LAG;
+use super::{Restart, TaskContext, peer_url, reach, write_to_volume};
 use crate::context::Context;
 use crate::etcd::{Reached, Refusal, capabilities};
 use crate::protocol::own_entry::{LearnerObservation, SelfPromotion, self_promotion};
 use crate::protocol::retention::expired_set_aside;
-use crate::protocol::{Identity, Journal, Paused, Reason, member_with_id};
+use crate::protocol::{Identity, Journal, Pause, Paused, Reason, member_with_id};
 use crate::util::backoff::Backoff;
 use crate::util::log_throttle::LogThrottle;
 use crate::util::task::StopSignal;
-use crate::volume::SetAside;
+use crate::volume::{SetAside, Volume};
 
 /// A leader's init promotes a learner well within this of its catching up. A leader that has not is under another
 /// entrypoint.
 const PROMOTION_GRACE: Duration = Duration::from_secs(4);
 /// Most learners are promoted before this, and never need to compare themselves with the leader.
 const FIRST_COMPARISON_DELAY: Duration = Duration::from_secs(1);
-/// How long a learner has to reach the index that its leader had, before that is read again.
-const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub async fn tend(shared: &TaskContext, stop: &StopSignal) -> Option<Restart> {
     let identity = shared.once_client_port_opens().await;
     until_voter(shared, stop, identity).await;
     reach(&shared.is_voter, ());
     info!("This member, {:x}, is a voter of cluster {:x}", identity.member_id, identity.cluster_id);
-    if let Err(error) = finish_rejoin(&shared.context, identity).await {
+    if let Err(error) = finish_rejoin(&shared.context, stop, identity).await {
         warn!("{error:#}");
     }
 
@@ -116,7 +115,7 @@ impl Learner<'_> {
         let backoff = Backoff::default();
         loop {
             let index = client.status().await?.applied_index;
-            if index >= goal || backoff.elapsed() > CATCH_UP_TIMEOUT {
+            if index >= goal || backoff.elapsed() > MAX_LAG {
                 return Ok(index);
             }
             backoff.wait().await;
@@ -125,14 +124,22 @@ impl Learner<'_> {
 }
 
 /// Clears away what a removal or a recovery left, now that this member votes again.
-async fn finish_rejoin(context: &Context, identity: Identity) -> Result<()> {
-    context.volume.forget_removal();
-    context.volume.update_journal(Journal::after_becoming_voter)?;
-    let copies = context.volume.set_aside_copies()?;
+async fn finish_rejoin(context: &Context, stop: &StopSignal, identity: Identity) -> Result<()> {
+    let note_vote = |volume: &Volume| {
+        volume.forget_removal();
+        volume.update_journal(Journal::after_becoming_voter)
+    };
+    write_to_volume(context, stop, note_vote).await?;
+    let pause = context.pause().await;
+    write_to_volume(context, stop, move |volume| delete_expired_copies(volume, identity.cluster_id, pause)).await
+}
+
+fn delete_expired_copies(volume: &Volume, cluster_id: u64, pause: Pause) -> Result<()> {
+    let copies = volume.set_aside_copies()?;
     // A copy that has writes which its cluster lost is not of that cluster's history.
     let cluster_of = |copy: &SetAside| copy.cluster_id.filter(|_| !copy.as_volume().has_lost_writes());
     let clusters: Vec<_> = copies.iter().map(cluster_of).collect();
-    for place in expired_set_aside(&clusters, identity.cluster_id, context.pause().await) {
+    for place in expired_set_aside(&clusters, cluster_id, pause) {
         copies[place].delete()?;
         info!("Deleted {}, as a newer copy is set aside", copies[place].path.display());
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use tracing::{info, warn};
 
-use super::TaskContext;
+use super::{TaskContext, write_to_volume};
 use crate::context::{Context, PeerUrlCheck, WaitLog};
 use crate::protocol::own_entry::{UrlRefusal, peer_url_update, urls_to_prove};
 use crate::protocol::{Identity, Mode, Paused, Reason, member_with_id};
@@ -41,12 +41,12 @@ async fn try_update(shared: &TaskContext, stop: &StopSignal, identity: Identity)
     let proof = prove(context, &urls_to_prove(&members, entry.id, &peer_urls), identity).await;
     let from_to = format!("from {} to {}", entry.peer_urls.join(","), peer_urls.join(","));
     match peer_url_update(&members, entry.id, &peer_urls, &proof.proven, context.pause().await) {
-        Ok(None) => confirm(context, identity),
+        Ok(None) => confirm(context, stop, identity).await,
         Ok(Some(change)) => {
             let client = shared.etcd.client().await?;
             stop.finish(client.change_members(&change)).await?;
             info!("Changed this member's peer URL {from_to}");
-            confirm(context, identity);
+            confirm(context, stop, identity).await;
         }
         Err(UrlRefusal::Unproven) => {
             return Ok(Some(Reason::PeerUrlUnproven { entry: entry.clone(), problem: proof.problems.join("; ") }));
@@ -84,11 +84,14 @@ async fn prove(context: &Context, wanted: &[String], identity: Identity) -> Proo
 }
 
 /// The member list has this member's URLs. If its db does not, the next start must not take that for another move.
-fn confirm(context: &Context, identity: Identity) {
-    let stored = context.volume.data_dir.db().map(|db| db.members()).unwrap_or_default();
-    let Some(stored) = member_with_id(&stored, identity.member_id) else { return };
-    if let Err(error) = context.volume.update_journal(|journal| journal.after_confirming(&context.peer_urls(), stored))
-    {
+async fn confirm(context: &Context, stop: &StopSignal, identity: Identity) {
+    let peer_urls = context.peer_urls();
+    let noted = write_to_volume(context, stop, move |volume| {
+        let stored = volume.data_dir.db().map(|db| db.members()).unwrap_or_default();
+        let Some(stored) = member_with_id(&stored, identity.member_id) else { return Ok(()) };
+        volume.update_journal(|journal| journal.after_confirming(&peer_urls, stored)).map(drop)
+    });
+    if let Err(error) = noted.await {
         warn!("{error:#}");
     }
 }

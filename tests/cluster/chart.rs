@@ -166,3 +166,13 @@ fn values_that_make_no_sense_are_refused() {
         helm(&["template", "kv", CHART, "--set", values]).fails_saying(&[words]);
     }
 }
+
+#[test]
+fn the_network_policy_lets_members_and_clients_ask_for_vitals() {
+    let objects = render(&["--set=networkPolicy.enabled=true"]);
+    let rules = of_kind(&objects, "NetworkPolicy")["spec"]["ingress"].as_array().unwrap();
+    let vitals = json!({ "port": 2380, "protocol": "UDP" });
+    let rule = rules.iter().find(|rule| rule["ports"].as_array().unwrap().contains(&vitals)).unwrap();
+    let release = json!({ "app.kubernetes.io/name": "etcd", "app.kubernetes.io/instance": "kv" });
+    assert_eq!(rule["from"], json!([{ "podSelector": { "matchLabels": release } }, { "podSelector": {} }]));
+}

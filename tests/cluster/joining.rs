@@ -120,13 +120,27 @@ fn it_follows_a_manual_member_add(version: &str) {
 }
 
 fn a_joiner_that_takes_a_raft_snapshot_is_restarted_out_of_its_stall(version: &str) {
+    is_restarted_out_of_its_stall(version, true);
+}
+
+#[test]
+fn a_small_joiner_whose_log_is_not_heard_is_restarted_out_of_its_stall() {
+    is_restarted_out_of_its_stall(NEWEST, false);
+}
+
+fn is_restarted_out_of_its_stall(version: &str, is_log_heard: bool) {
     let mut cluster = Cluster::new(1, version, Security::Plain);
     cluster.form(1);
     cluster.save_snapshot(0, "db-1");
-    cluster.stop(0..1, SIGKILL).wipe(0..1).list(0..3).set("ETCD_DISASTER_RECOVERY", "yes").form(3);
-    for index in 1..3 {
-        assert!(!cluster[index].log().contains("etcdserver: request timed out"), "etcd sat out its announcement");
+    cluster.stop(0..1, SIGKILL).wipe(0..1).set("ETCD_DISASTER_RECOVERY", "yes").form_until_ready(1);
+    // The stall then lasts 65 s, so a restart is worth it however busy the machine is.
+    cluster.list(0..2)[1].set("ETCD_ELECTION_TIMEOUT", "30000");
+    if !is_log_heard {
+        cluster[1].set("ETCD_LOG_LEVEL", "error");
     }
+    cluster.start(1..2).settles(0..2);
+    cluster[1].logs(&["Restarting etcd", "stalled-by-snapshot"]);
+    assert!(!cluster[1].log().contains("etcdserver: request timed out"), "etcd sat out its announcement");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -15,10 +16,25 @@ pub const DISK_BYTES: u64 = 4 << 30;
 /// Stops the file system at once. ext4 and XFS share it.
 const SHUT_DOWN: u32 = 0x8004_587d;
 const WITHOUT_FLUSHING: u32 = 2;
+const FREEZE: u32 = 0xc004_5877;
+const THAW: u32 = 0xc004_5878;
+const LOOP_DEVICE_MAJOR: u32 = 7;
 
 pub struct Disk {
     image: PathBuf,
     place: PathBuf,
+}
+
+/// Until this is dropped, every write to the disk hangs, and no signal ends a process that tries one. So drop it before
+/// a kill or an unmount.
+pub struct Frozen(File);
+
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        // SAFETY: this request ignores its argument.
+        let result = unsafe { libc::ioctl(self.0.as_raw_fd(), THAW as _, 0) };
+        assert!(result == 0 || std::thread::panicking(), "cannot thaw: {}", std::io::Error::last_os_error());
+    }
 }
 
 impl Disk {
@@ -41,6 +57,16 @@ impl Disk {
     /// So that a power cut takes only what the member wrote, and nothing that the test did.
     pub fn flush(&self) {
         nix::unistd::syncfs(File::open(&self.place).unwrap()).unwrap();
+    }
+
+    pub fn freeze(&self) -> Frozen {
+        let root = File::open(&self.place).unwrap();
+        let device = root.metadata().unwrap().dev();
+        let is_mounted = device != self.image.metadata().unwrap().dev() && libc::major(device) == LOOP_DEVICE_MAJOR;
+        assert!(is_mounted, "{} is not on this disk, so a freeze would hit another", self.place.display());
+        // SAFETY: this request ignores its argument.
+        assert_eq!(unsafe { libc::ioctl(root.as_raw_fd(), FREEZE as _, 0) }, 0);
+        Frozen(root)
     }
 
     pub fn lose_power(&self) {

@@ -11,6 +11,7 @@ mod pki;
 mod process;
 mod proxy;
 mod s3;
+mod throttle;
 mod writer;
 
 use std::fmt::Display;
@@ -19,15 +20,16 @@ use std::time::{Duration, Instant};
 
 pub use client::{Access, Entry, block_on, http};
 pub use cluster::{CLIENT_PORT, Cluster, PASSWORD, PEER_PORT, Security};
-pub use disk::{DISK_BYTES, Disk};
+pub use disk::{DISK_BYTES, Disk, Frozen};
 pub use isolation::in_own_network;
 pub use kubernetes::ApiServer;
-pub use member::{Member, Ran};
+pub use member::{Hang, Member, Ran};
 pub use nix::sys::signal::Signal::{self, SIGKILL, SIGTERM};
 pub use pki::Authority;
 pub use process::{children_of, freeze, memory_mib};
 pub use proxy::{Proxy, drop_one_call};
 pub use s3::S3;
+pub use throttle::Throttle;
 pub use writer::{Write, Writer};
 
 pub const INIT: &str = env!("CARGO_BIN_EXE_etcd-init");

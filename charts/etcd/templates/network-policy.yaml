@@ -14,7 +14,8 @@ spec:
         - podSelector:
             matchLabels:
               {{- include "etcd.memberSelector" . | nindent 14 }}
-    - ports: [{ port: 2379 }]
+    {{- /* By UDP, a member's init tells other members, and a Job that defragments, of its load and free space. */}}
+    - ports: [{ port: 2379 }, { port: 2380, protocol: UDP }]
       from:
         - podSelector:
             matchLabels:
