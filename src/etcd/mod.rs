@@ -41,7 +41,7 @@ pub use error::{EtcdError, Refusal};
 pub use first_entries::FirstEntries;
 pub use lineage::Lineage;
 pub use local::{LocalPort, PRIVATE_SOCKET};
-pub use lock::Lock;
+pub use lock::{HeldLock, Holder, Lock};
 pub use log_events::LogEvents;
 pub use log_forwarder::LogForwarder;
 pub use log_lines::SnapshotStage;

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use futures_util::future::join_all;
 use tracing::{info, warn};
 
 use super::{find_cluster, voter_at_listed_urls};
 use crate::context::Context;
-use crate::etcd::{EtcdClient, EtcdError, Lock, Voter};
+use crate::etcd::{EtcdClient, EtcdError, HeldLock, Lock, Voter};
 use crate::net::dns;
 use crate::protocol::roster::LookupFailure;
 use crate::protocol::shrink::{Departure, ShrinkObservation, is_listed, names_to_readmit};
@@ -113,25 +113,33 @@ async fn try_to_leave(context: &Context, identity: Identity, leaves_note: bool) 
     }
     // Members leave one at a time: those that stop together could each count on the others staying.
     let client = context.connector.voter_among(&list).await?.client;
-    ensure!(client.try_lock(Lock::Leaving).await?, "another member is leaving");
-    let left = leave(context, &client, identity).await;
+    let lock = client.try_lock(Lock::Leaving, &context.settings.name).await?;
+    let lock = lock.map_err(|holder| anyhow!("another member is leaving: {holder}"))?;
+    let left = leave(context, &client, &lock, identity).await;
     let stayer = left.as_ref().ok().and_then(Option::as_ref);
     if leaves_note && stayer.is_some() {
         context.volume.note_removal(identity);
     }
     // This entry in the log also makes the stayers flush that the removal is committed.
-    if let Err(error) = stayer.unwrap_or(&client).unlock(Lock::Leaving).await {
+    if let Err(error) = lock.release(stayer.unwrap_or(&client)).await {
         warn!("Others may leave only after a few seconds: {error}");
     }
     left.map(drop)
 }
 
 /// Looks again, now that nobody else can leave. Once this member has left, returns a client of one that stays.
-async fn leave(context: &Context, client: &EtcdClient, identity: Identity) -> Result<Option<EtcdClient>> {
+async fn leave(
+    context: &Context,
+    client: &EtcdClient,
+    lock: &HeldLock,
+    identity: Identity,
+) -> Result<Option<EtcdClient>> {
     let ConfirmedMemberList { members, .. } = client.confirmed_members().await?;
     let Some(OwnDeparture { departure, stayers }) = own_departure(context, &members, identity).await else {
         return Ok(None);
     };
+    // Members that do not answer make the look slow, and what it saw holds only if nobody has had the lock since.
+    ensure!(lock.renew(client).await?, "the lock for leaving ran out");
     let stayer = context.connector.remove_gently(&departure, &stayers).await?;
     info!("{} has left the cluster, and rejoins at its next start", departure.leaver);
     Ok(Some(stayer))
