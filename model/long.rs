@@ -98,18 +98,17 @@ fn a_recovery_is_cut_after_any_journal() {
 
 #[test]
 fn members_that_restore_side_by_side_are_wiped() {
-    let faults = Faults { snapshots: 1, wipes: 2, writes: 1, stalls: 1, ..NONE };
-    holds(with_recovery(3, Empty, faults).side_by_side());
+    holds(with_recovery(3, Formed(3), Faults { wipes: 3, writes: 1, ..NONE }).side_by_side());
+}
+
+#[test]
+fn a_member_misses_a_restore_side_by_side() {
+    holds(with_recovery(3, Formed(3), Faults { wipes: 2, writes: 1, stalls: 1, ..NONE }).side_by_side());
 }
 
 #[test]
 fn members_that_restore_side_by_side_disagree_about_snapshots() {
     holds(with_recovery(3, Empty, Faults { stale_answers: 1, snapshots: 2, ..NONE }).side_by_side());
-}
-
-#[test]
-fn a_member_that_a_reset_gave_up_on_meets_a_restore_side_by_side() {
-    holds(without_recovery(3, Formed(3), Faults { wipes: 2, crashes: 1, resets: 1, ..NONE }).side_by_side());
 }
 
 #[test]

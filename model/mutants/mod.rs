@@ -181,6 +181,8 @@ mutants! {
             with_recovery(2, Empty, Faults { snapshots: 1, ..NONE }).side_by_side();
         all_begin_a_joint_restore_before_any_etcd_starts: Settles,
             with_recovery(2, Empty, Faults { snapshots: 1, ..NONE }).side_by_side();
+        only_a_whole_roster_restores_together: Settles,
+            without_recovery(3, Formed(3), Faults { wipes: 2, crashes: 1, resets: 1, ..NONE }).side_by_side();
         only_members_with_one_recipe_restore_together: EqualReplicas,
             with_recovery(2, Empty, Faults { snapshots: 1, ..NONE }).with_recipes(&[0, 1]);
 

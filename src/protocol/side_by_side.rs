@@ -67,7 +67,7 @@ pub(super) enum Way {
 pub(super) fn way(seen: &Observation, reports: &[&PeerReport], choice: &Choice) -> Way {
     let restorers: Option<Vec<_>> = reports.iter().map(|report| Some((*report, report.restorer.as_ref()?))).collect();
     let (Some(source), Some(restorers)) = (choice.source, restorers) else { return Way::FounderAlone };
-    if reports.len() == 1 || !every_url_is_proven(seen) {
+    if reports.len() == 1 || gives_up_on_a_member(reports) || !every_url_is_proven(seen) {
         return Way::FounderAlone;
     }
     if let Some((report, _)) = restorers.iter().find(|(_, restorer)| restorer.recipe.is_none()) {
@@ -102,6 +102,15 @@ pub(super) fn way(seen: &Observation, reports: &[&PeerReport], choice: &Choice) 
         members: reports.iter().map(voter).collect(),
         is_founder: choice.founder.name == seen.me.name,
     })
+}
+
+/// Hazard: a member that a reset gave up on returns, and runs its old cluster beside a new one that has no quorum yet.
+/// Nobody joins or fences between two clusters, so all wait for ever.
+/// Rule: such a reset is left to a founder.
+/// Enough: a founder is a quorum by itself, and the member that returns then sees that it was left behind.
+fn gives_up_on_a_member(reports: &[&PeerReport]) -> bool {
+    let mut resets = reports.iter().filter_map(|report| report.reset.as_ref());
+    rule!(only_a_whole_roster_restores_together, resets.any(|reset| !reset.without.is_empty()), without: false)
 }
 
 /// Each URL enters the member list at once, so each must have led to its member, as for a leader that adds one.

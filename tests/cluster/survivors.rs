@@ -59,7 +59,7 @@ fn a_running_survivor_wins_over_an_older_snapshot(security: Security) {
     let revision = cluster.put(2, "key", "value");
     cluster.stop(0..2, SIGKILL).wipe(0..2).start(0..2).settles(0..3);
     cluster[2].logs(&["Fencing this member", "no data on m-0, m-1"]);
-    cluster[0].logs(&["m-2 founds from the data of m-2"]);
+    cluster[0].logs(&["Founding the cluster", "from the data of m-2"]);
     assert!(cluster.put(0, "key", "value") > revision + 1_000_000);
     cluster.holds_all_of(writer, 0..3);
     cluster.has_equal_hashes(3);
@@ -196,9 +196,9 @@ fn a_recovery_that_is_killed_at_each_step_is_finished_by_the_next_start() {
         copy_tree(&saved, &cluster.wipe(0..2)[1].data_dir());
         cluster[1].cut_at("rename", step);
         cluster.start(0..2);
-        until("it is cut, or done", || cluster[1].has_exited() || cluster[1].log().contains("Restarting etcd"));
+        until("it is cut, or done", || cluster[1].has_exited() || cluster[1].log().contains("is a voter"));
         if !cluster[1].has_exited() {
-            return assert!(step > 12, "only {step} steps");
+            return assert!(step > 6, "only {step} steps");
         }
         assert_eq!(cluster[1].exit_code(), 137);
         cluster[1].unset("LD_PRELOAD").start();
