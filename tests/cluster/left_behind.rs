@@ -78,3 +78,24 @@ fn it_notices_also_with_no_restart() {
     kill(cluster[0].etcd_pid(), Signal::SIGCONT).unwrap();
     says_what_was_lost_and_rejoins(cluster, &loss);
 }
+
+#[test]
+fn joins_that_never_finish_leave_one_copy_beside_the_voters() {
+    let mut cluster = Cluster::plain(3);
+    let mut id = cluster.form_until_ready(3)["m-2"];
+    // Nobody promotes it while it is a standby.
+    cluster.stop(0..3, SIGKILL).set("ETCD_INIT_STANDBY_LEARNERS", "m-2").form(3);
+    let mut copies = Vec::new();
+    for _ in 0..4 {
+        cluster[2].stop(SIGKILL);
+        cluster.remove_by_hand(0, id);
+        cluster[2].start();
+        id = eventually("it is a learner again", || {
+            let entries = cluster.entries(0);
+            entries.iter().find(|entry| entry.name == "m-2" && entry.learner).map(|entry| entry.id).ok_or("not yet")
+        });
+        copies.push(cluster[2].set_aside().len());
+    }
+    assert_eq!(copies, [1, 2, 2, 2]);
+    assert!(cluster[2].set_aside().iter().any(|copy| copy.file_name().unwrap().to_str().unwrap().starts_with("1-")));
+}

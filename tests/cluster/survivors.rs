@@ -218,3 +218,21 @@ fn force_new_cluster_that_is_left_set_acts_neither_in_a_recovery_nor_after_it() 
     assert_eq!(cluster.get(0, "key").as_deref(), Some("value"));
     cluster.has_equal_hashes(3);
 }
+
+#[test]
+fn a_fence_that_fails_is_tried_again_ever_later() {
+    let mut cluster = recovering(2, NEWEST, Security::Plain);
+    cluster.put(1, "key", "value");
+    // A link that leads nowhere lists as an empty directory, and cannot be made one.
+    let obstacle = cluster[1].data_dir().join("etcd-init/set-aside");
+    std::os::unix::fs::symlink("nowhere", &obstacle).unwrap();
+    cluster.stop(0..1, SIGKILL).wipe(0..1).start(0..1)[1].logs(&["tried again in 4s"]);
+
+    let log = cluster[1].log();
+    let time_of = |line: &str| line[..27].parse::<chrono::DateTime<chrono::Utc>>().unwrap();
+    let fences: Vec<_> = log.lines().filter(|line| line.contains("Fencing this member")).map(time_of).collect();
+    assert!(fences[1] - fences[0] > chrono::TimeDelta::seconds(2), "{fences:?}");
+    std::fs::remove_file(obstacle).unwrap();
+    cluster.settles(0..2);
+    assert_eq!(cluster.get(0, "key").as_deref(), Some("value"));
+}
