@@ -1,5 +1,6 @@
 //! The config file that a user mounted.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
 
@@ -9,7 +10,7 @@ use serde_saphyr::DuplicateKeyPolicy;
 
 use super::options::Options;
 use super::render::MARKER;
-use super::report::{self, Report, Subject};
+use super::report::{self, Report, Subject, UnknownNames};
 use super::table::{self, Opt};
 use super::value::Kind;
 use crate::util::small_file::read_text;
@@ -49,36 +50,38 @@ pub fn read(path: &Path, options: &mut Options, report: &mut Report) {
         _ => report
             .error(Subject::new(&file), "holds no settings; write `key: value` lines, as etcd's --config-file takes"),
     }
+    let mut unknown = UnknownNames::default();
     for Leaf { path: parts, value } in leaves {
         let key = as_in_table(&parts.join("."));
         let origin = format!("{file}: {key}");
         let Some(opt) = table::by_key(&key) else {
-            let hint = report::suggestion(&key, table::OPTIONS.iter().flat_map(Opt::keys));
-            report.warn(origin, format!("unknown key, passed to etcd as it is{hint}"));
+            if unknown.admit() {
+                let hint = report::suggestion(&key, table::OPTIONS.iter().flat_map(Opt::keys));
+                report.warn(origin, format!("unknown key, passed to etcd as it is{hint}"));
+            }
             options.unknown.insert(parts, value);
             continue;
         };
-        let spelling = spellings.iter().rfind(|spelling| spelling.key == key).map(|spelling| spelling.text.clone());
-        match spelling.or_else(|| as_typed(opt.kind, &value)) {
+        match spellings.get(&key).cloned().or_else(|| as_typed(opt.kind, &value)) {
             Some(text) if text.trim().is_empty() => {}
             Some(text) if opt.kind == Kind::Secret => options.read(opt, origin, &text, report),
             Some(text) => options.read(opt, origin, text.trim(), report),
             None => report.error(Subject::new(origin), "holds a mapping; give it one value"),
         }
     }
+    if let Some(count) = unknown.left_out() {
+        report.warn(file, format!("{count} more unknown keys, passed to etcd as they are"));
+    }
     options.mark_as_from_file();
 }
 
 struct Parsed {
     tree: Value,
-    spellings: Vec<Spelling>,
+    spellings: Spellings,
 }
 
-/// The value of a text option as it was written, before YAML gave it a type.
-struct Spelling {
-    key: String,
-    text: String,
-}
+/// The value of each text option as it was last written, before YAML gave it a type.
+type Spellings = HashMap<String, String>;
 
 struct Leaf {
     path: Vec<String>,
@@ -118,7 +121,7 @@ fn parse(text: &str) -> Result<Parsed, serde_saphyr::Error> {
         }
     };
     let tree: Value = serde_saphyr::from_str_with_options(text, as_etcd())?;
-    let mut spellings = Vec::new();
+    let mut spellings = Spellings::new();
     if tree.is_object() {
         let section = Section { path: String::new(), tree: &tree, spellings: &mut spellings };
         serde_saphyr::with_deserializer_from_str_with_options(text, as_etcd(), |parser| section.deserialize(parser))?;
@@ -160,7 +163,7 @@ fn as_typed(kind: Kind, value: &Value) -> Option<String> {
 struct Section<'a> {
     path: String,
     tree: &'a Value,
-    spellings: &'a mut Vec<Spelling>,
+    spellings: &'a mut Spellings,
 }
 
 impl<'de> DeserializeSeed<'de> for Section<'_> {
@@ -192,7 +195,7 @@ impl<'de> Visitor<'de> for Section<'_> {
                 ) => {
                     // An earlier copy of the key may be empty.
                     let text = map.next_value::<Option<String>>()?.unwrap_or_default();
-                    self.spellings.push(Spelling { key: path, text });
+                    self.spellings.insert(path, text);
                 }
                 _ => drop(map.next_value::<serde::de::IgnoredAny>()?),
             }

@@ -38,9 +38,15 @@ pub fn find(environment: &[(OsString, OsString)], options: &Options, init: &Init
         ("data-dir", Purpose::FindingData, is_unset("data-dir")),
         ("wal-dir", Purpose::FindingData, is_unset("wal-dir")),
     ];
+    let unset = candidates.iter().filter(|(.., is_unset)| *is_unset);
+    let unset: Vec<_> = unset.map(|candidate| (candidate, Letters::of(&format!("etcd{}", candidate.0)))).collect();
     let meant_by = |name: &str, value: &str| {
-        let mut unset = candidates.iter().filter(|(.., is_unset)| *is_unset);
-        unset.find(|(option, ..)| resembles(name, option) || (*option == MEMBER_LIST && is_a_member_list(name, value)))
+        let typed = Letters::of(name);
+        let fits = |option: &str, meant: &Letters| {
+            (may_fit(name, option) && typed.is_within(slips_in(option), meant))
+                || (option == MEMBER_LIST && is_a_member_list(name, value))
+        };
+        unset.iter().find(|((option, ..), meant)| fits(option, meant)).map(|(candidate, _)| *candidate)
     };
     let subject = |origin: &str, value: &str, option: &str| {
         if option == DISCOVERY { Subject::new(origin) } else { Subject::with_text(origin, value) }
@@ -70,17 +76,37 @@ pub fn find(environment: &[(OsString, OsString)], options: &Options, init: &Init
     found
 }
 
-/// Case and separators aside, one slip is allowed for every six letters of the option.
-fn resembles(name: &str, option: &str) -> bool {
-    let letters =
-        |text: &str| text.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_ascii_lowercase();
-    let slips = option.len() / 6;
-    if name.len() > option.len() + "ETCD_CFG_".len() + slips || name.len() < option.len() {
-        return false;
+/// One slip is allowed for every six letters of the option.
+fn slips_in(option: &str) -> usize {
+    option.len() / 6
+}
+
+fn may_fit(name: &str, option: &str) -> bool {
+    (option.len()..=option.len() + "ETCD_CFG_".len() + slips_in(option)).contains(&name.len())
+}
+
+/// A name without its case and separators.
+struct Letters {
+    text: String,
+    /// One bit for each character that occurs.
+    used: u128,
+}
+
+impl Letters {
+    fn of(name: &str) -> Self {
+        let text = name.replace(|one: char| !one.is_ascii_alphanumeric(), "").to_ascii_lowercase();
+        let text = text.replacen("etcdcfg", "etcd", 1);
+        Self { used: text.bytes().fold(0, |used, letter| used | 1 << letter), text }
     }
-    let typed = letters(name).replacen("etcdcfg", "etcd", 1);
-    let meant = format!("etcd{}", letters(option));
-    typed.len().abs_diff(meant.len()) <= slips && strsim::osa_distance(&typed, &meant) <= slips
+
+    /// Each letter that only one of them has takes a slip. That settles most names at once, of which a file can have
+    /// tens of thousands.
+    fn is_within(&self, slips: usize, other: &Self) -> bool {
+        let strays = (self.used & !other.used).count_ones().max((other.used & !self.used).count_ones());
+        strays as usize <= slips
+            && self.text.len().abs_diff(other.text.len()) <= slips
+            && strsim::osa_distance(&self.text, &other.text) <= slips
+    }
 }
 
 /// Whatever it is called, as `ETCD_PEERS` or `INITIAL_CLUSTER`.

@@ -4,6 +4,11 @@ use std::fmt::{self, Display};
 
 use super::variables::Variable;
 
+/// The wrong file can hold thousands of names, and a suggestion compares one with every known name.
+const MAX_UNKNOWN_NAMES: usize = 20;
+/// Of warnings, and of errors.
+const MAX_LINES: usize = 200;
+
 /// What an error opens with, such as `ETCD_NAME="a"`.
 #[derive(Clone, Debug)]
 pub struct Subject {
@@ -87,12 +92,8 @@ impl Report {
     /// Logs everything, and says whether it is safe to go on.
     #[must_use]
     pub fn log(&self) -> bool {
-        for warning in &self.warnings {
-            tracing::warn!("{warning}");
-        }
-        for error in &self.errors {
-            tracing::error!("{error}");
-        }
+        bounded(&self.warnings, "warnings").for_each(|warning| tracing::warn!("{warning}"));
+        bounded(&self.errors, "errors").for_each(|error| tracing::error!("{error}"));
         self.errors.is_empty()
     }
 
@@ -104,10 +105,33 @@ impl Report {
     }
 }
 
+fn bounded(lines: &[String], kind: &str) -> impl Iterator<Item = String> {
+    let left_out = lines.len().saturating_sub(MAX_LINES);
+    lines.iter().take(MAX_LINES).cloned().chain((left_out > 0).then(|| format!("{left_out} more {kind} are not shown")))
+}
+
+/// Lets the first unknown names have a warning each, and counts the rest.
+#[derive(Default)]
+pub struct UnknownNames(usize);
+
+impl UnknownNames {
+    /// Counts one, and says whether it gets a warning of its own.
+    pub fn admit(&mut self) -> bool {
+        self.0 += 1;
+        self.0 <= MAX_UNKNOWN_NAMES
+    }
+
+    pub fn left_out(&self) -> Option<usize> {
+        self.0.checked_sub(MAX_UNKNOWN_NAMES).filter(|count| *count > 0)
+    }
+}
+
 /// `; did you mean X?` for the known name nearest to `unknown`.
 pub fn suggestion(unknown: &str, known: impl IntoIterator<Item = String>) -> String {
     known
         .into_iter()
+        // The distance is at least this difference, so a very long name is compared with none.
+        .filter(|name| name.len().abs_diff(unknown.len()) <= unknown.len() / 2)
         .map(|name| (strsim::damerau_levenshtein(unknown, &name), name))
         .min()
         .filter(|(distance, _)| *distance <= unknown.len() / 2)

@@ -2,6 +2,9 @@
 //!
 //! An option has one name here, its flag without `experimental-`, whatever a version calls it.
 
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
 use super::value::Kind::{self, *};
 use super::version::Version;
 
@@ -129,14 +132,23 @@ pub fn by_flag(flag: &str) -> Option<&'static Opt> {
     OPTIONS.iter().filter(|opt| opt.name.starts_with(name)).find(|opt| opt.flags().any(|known| known == flag))
 }
 
+/// A config file can hold tens of thousands of keys. Where two options have one key, it is the first's.
+static BY_KEY: LazyLock<BTreeMap<String, &'static Opt>> = LazyLock::new(|| {
+    let mut by_key = BTreeMap::new();
+    for opt in OPTIONS {
+        opt.keys().for_each(|key| _ = by_key.entry(key).or_insert(opt));
+    }
+    by_key
+});
+
 pub fn by_key(path: &str) -> Option<&'static Opt> {
-    OPTIONS.iter().find(|opt| opt.keys().any(|known| known == path))
+    BY_KEY.get(path).copied()
 }
 
 /// Whether `path` holds other keys, as `peer-transport-security` does.
 pub fn is_section(path: &str) -> bool {
     let inside = format!("{path}.");
-    OPTIONS.iter().any(|opt| opt.keys().any(|known| known.starts_with(&inside)))
+    BY_KEY.range(inside.clone()..).next().is_some_and(|(key, _)| key.starts_with(&inside))
 }
 
 pub fn variable(flag: &str) -> String {

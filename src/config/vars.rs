@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
-use super::report::{self, Report, Subject};
+use super::report::{self, Report, Subject, UnknownNames};
 use super::table;
 use super::variables::{self, Cleaning, Handling, Variable};
 use crate::util::small_file::read_text;
@@ -53,6 +53,7 @@ impl Vars {
         let mut vars = Self::default();
         let mut files = Vec::new();
         let mut ignored = Vec::new();
+        let mut unknown = UnknownNames::default();
         for (name, value) in environment {
             let name = name.to_string_lossy();
             if !name.starts_with("ETCD_") && !is_known(&name) && !name.strip_suffix("_FILE").is_some_and(is_known) {
@@ -72,8 +73,12 @@ impl Vars {
                     files.push(FileVar { name: base.to_owned(), path: unquote(&name, value, report) })
                 }
                 _ if name == PASSED_TO_ETCD || is_service_link(&name, value) => {}
-                _ => report.warn(&name, format!("unknown variable, ignored{}", suggestion(&name))),
+                _ if unknown.admit() => report.warn(&name, format!("unknown variable, ignored{}", suggestion(&name))),
+                _ => {}
             }
+        }
+        if let Some(count) = unknown.left_out() {
+            report.warn("the environment", format!("{count} more unknown variables, ignored"));
         }
         // Files come last, so that each wins over its plain variable.
         for file in files {
