@@ -13,6 +13,7 @@ use clap::{CommandFactory, Parser};
 
 use self::commands::{OpenStore, Origin, snapshot};
 use self::grammar::{Cli, Command, EtcdFlags, Reset, SetAside, Snapshot};
+use self::logging::Delivery;
 use self::spellings::{CommandLine, Spelling, normalise};
 use crate::config::{Report, Settings};
 use crate::context::Context;
@@ -22,27 +23,25 @@ use crate::volume;
 pub fn main() -> ! {
     #[cfg(target_env = "gnu")]
     crate::process::name_services::keep_to_built_in();
-    let code = match run_to_completion() {
-        Ok(code) => code,
-        Err(error) if tracing::dispatcher::has_been_set() => {
-            tracing::error!("{error:#}");
-            1
-        }
-        Err(error) => {
-            eprintln!("etcd-init: {error:#}");
-            1
-        }
-    };
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().thread_keep_alive(Duration::from_secs(2)).build();
+    let runtime = runtime.unwrap_or_else(|error| std::process::exit(fail(&error.into())));
+    let flush = logging::Flush;
+    let ran = tokio::task::LocalSet::new().block_on(&runtime, Box::pin(dispatch()));
+    let code = ran.unwrap_or_else(|error| fail(&error));
+    drop(flush);
+    // Dropping the runtime would wait for a DNS lookup or a hash that nobody needs any more.
+    runtime.shutdown_background();
     std::process::exit(code)
 }
 
-fn run_to_completion() -> Result<i32> {
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().thread_keep_alive(Duration::from_secs(2)).build()?;
-    let code = tokio::task::LocalSet::new().block_on(&runtime, Box::pin(dispatch()));
-    // Dropping the runtime would wait for a DNS lookup or a hash that nobody needs any more.
-    runtime.shutdown_background();
-    code
+fn fail(error: &anyhow::Error) -> i32 {
+    if tracing::dispatcher::has_been_set() {
+        tracing::error!("{error:#}");
+    } else {
+        eprintln!("etcd-init: {error:#}");
+    }
+    1
 }
 
 async fn dispatch() -> Result<i32> {
@@ -60,7 +59,7 @@ async fn dispatch() -> Result<i32> {
         _ => &[],
     };
     let (mut settings, mut report) = Settings::load(&std::env::vars_os().collect::<Vec<_>>(), flags);
-    logging::init(&settings.init);
+    logging::init(&settings.init, if matches!(command, Command::Run(_)) { Delivery::Queued } else { Delivery::Direct });
     if let Command::Etcdctl { arguments } = &command {
         return Ok(run_in_foreground(signals, commands::etcdctl(settings, arguments)).await);
     }

@@ -7,6 +7,7 @@ pub mod crypto;
 pub mod durable;
 pub mod file_error;
 pub mod files;
+pub mod log_queue;
 pub mod log_throttle;
 pub mod progress;
 #[cfg(test)]
