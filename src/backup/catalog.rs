@@ -11,16 +11,18 @@ use anyhow::{Context, Result, bail};
 use super::open::{self, Opener};
 use super::pack::SECTOR;
 use super::store::Stored;
-use super::{Item, Opened, Problem, Progress, SnapshotMetadata, Store};
-use crate::config::{InitSettings, Keys, Location};
+use super::{Item, OnProgress, Opened, Problem, SnapshotMetadata, Store};
+use crate::config::{Keys, Location, Settings};
 use crate::etcd::Db;
 use crate::protocol::retention::ClusterHints;
+use crate::util::watched::Pulse;
 
 pub struct Catalog {
     pub store: Store,
     keys: Keys,
-    scratch: PathBuf,
-    pub progress: Option<Progress>,
+    /// Finds the place to unpack in. Most work needs none, and so never touches that disk.
+    scratch: Box<dyn Fn() -> PathBuf + Send>,
+    pub progress: Option<OnProgress>,
     known: HashMap<Item, Entry>,
     last_opened: Option<Opened>,
 }
@@ -49,10 +51,15 @@ pub struct Freshest {
 }
 
 impl Catalog {
-    pub fn new(location: &Location, init: &InitSettings, scratch: PathBuf) -> Result<Self> {
-        let store = Store::new(location, init)?;
-        let keys = init.snapshots.keys.clone();
-        Ok(Self { store, keys, scratch, progress: None, known: HashMap::new(), last_opened: None })
+    pub fn new(
+        location: &Location,
+        settings: &Settings,
+        pulse: Arc<Pulse>,
+        scratch: impl Fn() -> PathBuf + Send + 'static,
+    ) -> Result<Self> {
+        let store = Store::new(location, settings, pulse)?;
+        let keys = settings.init.snapshots.keys.clone();
+        Ok(Self { store, keys, scratch: Box::new(scratch), progress: None, known: HashMap::new(), last_opened: None })
     }
 
     /// Adds what the store's marker knows.
@@ -123,11 +130,31 @@ impl Catalog {
         opened
     }
 
+    /// As `open`, but it keeps no copy, and so needs no room.
+    pub(super) fn check_whole(&mut self, entry: &Entry) -> Result<(), Problem> {
+        if self.last_opened.take().is_some_and(|opened| opened.item == entry.item) {
+            return Ok(());
+        }
+        entry.problem.clone().map_or(Ok(()), Err)?;
+        let Stored { item, body } = self.stored(&entry.item.name)?;
+        let checked = self.opener().check_only(&item, body, entry.metadata.as_ref());
+        if let Some(known) = self.known.get_mut(&entry.item) {
+            known.problem = checked.clone().err();
+        }
+        checked
+    }
+
+    fn stored(&self, name: &str) -> Result<Stored, Problem> {
+        self.store.read(name)?.ok_or(Problem::Unreadable("there is no such file".to_owned()))
+    }
+
+    fn opener(&self) -> Opener<'_> {
+        Opener { store: &self.store, keys: &self.keys, on_progress: self.progress.as_ref() }
+    }
+
     fn verify(&self, name: &str, claimed: Option<&SnapshotMetadata>) -> Result<Opened, Problem> {
-        let Stored { item, body } =
-            self.store.read(name)?.ok_or(Problem::Unreadable("there is no such file".to_owned()))?;
-        let opener = Opener { keys: &self.keys, scratch: &self.scratch, progress: self.progress.as_ref() };
-        let file = opener.verify(&item, body, claimed)?;
+        let Stored { item, body } = self.stored(name)?;
+        let file = self.opener().verify(&item, body, claimed, &self.scratch)?;
         Ok(Opened {
             metadata: SnapshotMetadata::of(&Db::new(file.try_clone()?)?, claimed)?,
             file: Arc::new(file),

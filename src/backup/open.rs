@@ -4,16 +4,21 @@ use std::fmt;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ring::digest::{Context, SHA256};
 
+use super::header::{DeclaredSize, HEAD_BYTES};
 use super::pack::{self, HASH_BYTES, HashCheck, SECTOR};
 use super::store::Body;
-use super::{Item, Progress, SnapshotMetadata};
+use super::{Item, OnProgress, SnapshotMetadata, Store, report};
 use crate::config::Keys;
 use crate::etcd::{Db, has_magic, is_damage};
+use crate::util::files::free_bytes;
+use crate::util::progress::Work;
+use crate::util::units::human_size;
+use crate::util::watched::Pulse;
 
 const BUFFER_BYTES: usize = 256 << 10;
 
@@ -64,7 +69,8 @@ pub fn in_place(body: &Body) -> io::Result<Option<File>> {
     let Body::File(file) = body else { return Ok(None) };
     let mut start = [0; 32];
     let length = file.read_at(&mut start, 0)?;
-    has_magic(&start[..length]).then(|| file.try_clone()).transpose()
+    // zstd may keep the db's magic as it is, and now and then at the very same offset.
+    (has_magic(&start[..length]) && !pack::is_zstd(&start)).then(|| file.try_clone()).transpose()
 }
 
 /// Reads enough to rank a plain file before it is hashed.
@@ -76,35 +82,78 @@ pub fn read_metadata(file: File, claimed: Option<&SnapshotMetadata>) -> Result<S
 }
 
 pub struct Opener<'a> {
+    pub store: &'a Store,
     pub keys: &'a Keys,
-    /// Where an unpacked copy goes. It never has a name, so nothing is left behind.
-    pub scratch: &'a Path,
-    pub progress: Option<&'a Progress>,
+    pub on_progress: Option<&'a OnProgress>,
 }
 
 impl Opener<'_> {
-    /// Gives a file that ends in its own hash.
-    pub fn verify(&self, item: &Item, body: Body, claimed: Option<&SnapshotMetadata>) -> Result<File, Problem> {
-        let plain = in_place(&body)?;
+    /// Gives a file that ends in its own hash. An unpacked copy goes to `scratch`. It never has a name, so nothing is
+    /// left behind.
+    pub fn verify(
+        &self,
+        item: &Item,
+        body: Body,
+        claimed: Option<&SnapshotMetadata>,
+        scratch: impl FnOnce() -> PathBuf,
+    ) -> Result<File, Problem> {
+        let mut file = match in_place(&body)? {
+            Some(file) => self.check_only(item, body, claimed).map(|()| file)?,
+            None => self.unpack(item, body, claimed, &scratch())?,
+        };
+        file.rewind()?;
+        Ok(file)
+    }
+
+    /// Writes nothing.
+    pub fn check_only(&self, item: &Item, body: Body, claimed: Option<&SnapshotMetadata>) -> Result<(), Problem> {
+        self.read_through(item, body, claimed, |_| Ok(()), |_| Ok(()))
+    }
+
+    fn unpack(
+        &self,
+        item: &Item,
+        body: Body,
+        claimed: Option<&SnapshotMetadata>,
+        scratch: &Path,
+    ) -> Result<File, Problem> {
+        let cannot_unpack = |error| Problem::Unreadable(format!("cannot unpack it in {}: {error}", scratch.display()));
+        let file = tempfile::tempfile_in(scratch).map_err(cannot_unpack)?;
+        let admit = |bytes| {
+            self.store.reserve.check(scratch, bytes).map_err(cannot_unpack)?;
+            if bytes > free_bytes(scratch) {
+                return Err(cannot_unpack(io::Error::other(format!("there is no room for {}", human_size(bytes)))));
+            }
+            Ok(())
+        };
+        let mut copy = self.store.reserve.guard(scratch, &file);
+        self.read_through(item, body, claimed, admit, |bytes| copy.write_all(bytes).map_err(cannot_unpack))?;
+        Ok(file)
+    }
+
+    /// `admit` is given the size in the db's header, before `keep` is given any of the bytes.
+    fn read_through(
+        &self,
+        item: &Item,
+        body: Body,
+        claimed: Option<&SnapshotMetadata>,
+        admit: impl FnOnce(u64) -> Result<(), Problem>,
+        keep: impl FnMut(&[u8]) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
         let claimed_hash = claimed.and_then(|metadata| metadata.sha256.as_deref());
-        let hash = claimed_hash.map(|_| Context::new(&SHA256));
+        let location = &self.store.location;
+        let verb = if location.is_s3() { "Downloading" } else { "Verifying" };
+        let is_in_place = in_place(&body)?.is_some();
         let mut stored = WatchedReader {
             reader: body.into_reader(),
-            hash,
+            hash: claimed_hash.map(|_| Context::new(&SHA256)),
             failure: None,
             bytes_read: 0,
-            item,
-            progress: self.progress,
+            work: Work::begin(format!("{verb} {}", location.join(&item.name)), Some(item.bytes)),
+            on_progress: self.on_progress,
+            pulse: &self.store.pulse,
         };
-        let cannot_unpack =
-            |error| Problem::Unreadable(format!("cannot unpack it in {}: {error}", self.scratch.display()));
-        let mut file = match &plain {
-            Some(file) => file.try_clone()?,
-            None => tempfile::tempfile_in(self.scratch).map_err(cannot_unpack)?,
-        };
-        let keep =
-            |bytes: &[u8]| if plain.is_some() { Ok(()) } else { (&file).write_all(bytes).map_err(cannot_unpack) };
-        let mut checked = self.check(&mut stored, keep);
+        let mut checked = self.check(&mut stored, is_in_place, admit, keep);
         if matches!(checked, Err(Problem::Locked { .. }))
             && let Some(expected) = claimed_hash
         {
@@ -114,12 +163,16 @@ impl Opener<'_> {
         if let Some(failure) = stored.failure {
             return Err(Problem::Unreadable(failure));
         }
-        checked?;
-        file.rewind()?;
-        Ok(file)
+        checked
     }
 
-    fn check(&self, stored: impl Read, mut keep: impl FnMut(&[u8]) -> Result<(), Problem>) -> Result<(), Problem> {
+    fn check(
+        &self,
+        stored: impl Read,
+        is_in_place: bool,
+        admit: impl FnOnce(u64) -> Result<(), Problem>,
+        mut keep: impl FnMut(&[u8]) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
         let undecodable = |error: io::Error| match error.kind() {
             ErrorKind::PermissionDenied => Problem::Locked { is_intact: false },
             _ if pack::needs_larger_window(&error) => Problem::Unreadable(
@@ -134,6 +187,13 @@ impl Opener<'_> {
                 if start.is_empty() { "it is empty" } else { "it is not an etcd snapshot" }.into(),
             ));
         }
+        let mut head = Vec::new();
+        snapshot.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(undecodable)?;
+        let declared = DeclaredSize::in_head(&head);
+        admit(declared.map_or(0, |size| size.bytes))?;
+        // A file that is read where it lies cannot grow, so its hash alone decides.
+        let max_bytes = if is_in_place { u64::MAX } else { declared.map_or(HEAD_BYTES, DeclaredSize::with_slack) };
+        let mut snapshot = head.as_slice().chain(snapshot);
         let mut check = HashCheck::new();
         let mut buffer = vec![0; BUFFER_BYTES];
         loop {
@@ -142,6 +202,9 @@ impl Opener<'_> {
                 return check.finish().map_err(|why| Problem::Damaged(why.to_owned()));
             }
             check.update(&buffer[..length]);
+            if check.bytes > max_bytes {
+                return Err(Problem::Damaged("it is longer than its db's header says".to_owned()));
+            }
             keep(&buffer[..length])?;
         }
     }
@@ -153,8 +216,9 @@ struct WatchedReader<'a> {
     hash: Option<Context>,
     failure: Option<String>,
     bytes_read: u64,
-    item: &'a Item,
-    progress: Option<&'a Progress>,
+    work: Work,
+    on_progress: Option<&'a OnProgress>,
+    pulse: &'a Pulse,
 }
 
 impl WatchedReader<'_> {
@@ -172,7 +236,7 @@ impl WatchedReader<'_> {
 
 impl Read for WatchedReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = match self.reader.read(buffer) {
+        let length = match self.pulse.check_wanted().and_then(|()| self.reader.read(buffer)) {
             Ok(length) => length,
             Err(error) => {
                 self.failure = Some(error.to_string());
@@ -183,9 +247,8 @@ impl Read for WatchedReader<'_> {
             hash.update(&buffer[..length]);
         }
         self.bytes_read += length as u64;
-        if let Some(report) = self.progress {
-            report(self.bytes_read, self.item.bytes);
-        }
+        self.pulse.beat();
+        report(&self.work, self.bytes_read, self.on_progress);
         Ok(length)
     }
 }

@@ -67,12 +67,12 @@ pub fn unpack<'a>(stored: impl Read + 'a, keys: &Keys) -> io::Result<Box<dyn Rea
         })?));
     }
     let (start, layer) = peek(layer)?;
-    let is_skippable_frame = matches!(start[..], [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..]);
-    Ok(if start.starts_with(ZSTD_MAGIC) || is_skippable_frame {
-        Box::new(zstd::Decoder::with_buffer(layer)?)
-    } else {
-        layer
-    })
+    Ok(if is_zstd(&start) { Box::new(zstd::Decoder::with_buffer(layer)?) } else { layer })
+}
+
+pub fn is_zstd(start: &[u8]) -> bool {
+    let is_skippable_frame = matches!(start, [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..]);
+    start.starts_with(ZSTD_MAGIC) || is_skippable_frame
 }
 
 /// Whether zstd gave up on a sound frame, whose window is over the 128 MiB that it takes by default.

@@ -41,8 +41,8 @@ impl Catalog {
     /// Reads snapshots, freshest first, until one is known to be whole.
     fn freshest_good_name(&mut self, hints: &ClusterHints) -> Result<Option<String>> {
         for entry in self.entries(hints)?.into_iter().filter(counts_for_retention) {
-            match self.open(&entry) {
-                Ok(_) | Err(Problem::Locked { is_intact: true }) => return Ok(Some(entry.item.name)),
+            match self.check_whole(&entry) {
+                Ok(()) | Err(Problem::Locked { is_intact: true }) => return Ok(Some(entry.item.name)),
                 Err(Problem::Damaged(_)) => {}
                 Err(problem) => {
                     bail!("cannot tell that {} is good ({problem}), so nothing is deleted", entry.item.name)

@@ -26,12 +26,13 @@ pub struct Saved {
     pub metadata: SnapshotMetadata,
 }
 
-/// `stream` hands each piece of etcd's stream to the function that it is given.
+/// `stream` hands each piece of etcd's stream to the function that it is given. It is called once the store has answered.
 pub fn save(
     store: &Store,
     naming: &Naming,
     init: &InitSettings,
     mut metadata: SnapshotMetadata,
+    db_bytes: u64,
     stream: impl FnOnce(&mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()>,
 ) -> Result<Saved> {
     let compress = init.snapshots.compress;
@@ -39,7 +40,7 @@ pub fn save(
     let is_encrypted = !keys.recipients.is_empty();
     let name = &choose_name(store, naming, Layers { is_compressed: compress, is_encrypted })?;
 
-    let mut upload = store.create(name)?;
+    let mut upload = store.create(name, if compress { 0 } else { db_bytes })?;
     let mut stored =
         Measured { sink: &mut upload, hash: is_encrypted.then(|| digest::Context::new(&SHA256)), bytes: 0 };
     let mut buffered = BufWriter::with_capacity(BUFFER_BYTES, &mut stored);

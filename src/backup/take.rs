@@ -1,24 +1,32 @@
 //! Takes a snapshot from a voter: for `snapshot save` and the schedule.
 
-use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use tokio::runtime::Handle;
+use anyhow::{Context, Result, anyhow, ensure};
+use tokio::sync::{mpsc, oneshot};
 
 use super::save::save;
-use super::{Naming, Progress, Saved, SnapshotMetadata, Store};
+use super::{Naming, OnProgress, Saved, SnapshotMetadata, Store, patience, report, start_job};
 use crate::config::{Location, Settings};
-use crate::etcd::EtcdClient;
+use crate::etcd::{EtcdClient, EtcdError};
 use crate::protocol::upkeep::{Alarm, AlarmKind};
-use crate::util::blocking::off_thread;
+use crate::util::progress::Work;
+use crate::util::watched::{Job, Pulse};
+
+/// etcd holds a read transaction while it sends. A defragmentation waits for that, and all else for the
+/// defragmentation, so a store that hangs gets less patience here.
+const STREAM_PATIENCE: Duration = Duration::from_secs(15);
+const CHECK_INTERVAL: Duration = Duration::from_millis(250);
+/// Of 32 KiB each.
+const PIECES_IN_FLIGHT: usize = 32;
 
 pub async fn take_snapshot(
     settings: &Arc<Settings>,
     client: &EtcdClient,
     store: &Location,
     naming: Naming,
-    progress: Option<Progress>,
+    on_progress: Option<OnProgress>,
 ) -> Result<Saved> {
     // A member that is cut off still serves a snapshot, however stale. This reads through quorum.
     let state = client.cluster_state().await.context("no quorum for a fresh snapshot")?;
@@ -34,36 +42,66 @@ pub async fn take_snapshot(
         member_id: Some(member_id),
         ..SnapshotMetadata::default()
     };
-    let settings = settings.clone();
-    let location = store.clone();
-    let client = client.clone();
-    off_thread(move || {
-        let store = Store::new(&location, &settings.init)?;
-        let saved = save(&store, &naming, &settings.init, metadata, |keep| stream(&client, progress.as_ref(), keep))?;
+    let work = Work::begin(format!("Saving a snapshot to {store}"), None);
+    let (pieces, mut arrived) = mpsc::channel::<Vec<u8>>(PIECES_IN_FLIGHT);
+    let (store_is_ready, once_ready) = oneshot::channel();
+    let (settings, location, pulse) = (settings.clone(), store.clone(), Arc::<Pulse>::default());
+    let mut job = start_job(store, pulse.clone(), move || {
+        let store = Store::new(&location, &settings, pulse)?;
+        let saved = save(&store, &naming, &settings.init, metadata, status.db_bytes.unsigned_abs(), |keep| {
+            let _nobody_may_wait = store_is_ready.send(());
+            std::iter::from_fn(|| arrived.blocking_recv()).try_for_each(|piece| keep(&piece))
+        })?;
         if !matches!(naming, Naming::Given(_)) {
             store.mark(state.list.cluster_id, &saved.metadata.history)?;
         }
         Ok(saved)
-    })
-    .await
+    })?;
+
+    // etcd is not asked until the store has answered. A job that fails before that has the cause.
+    if watching(&mut job, patience(store), once_ready).await?.is_err() {
+        return job.finish(patience(store)).await;
+    }
+    let relayed = relay(client, &mut job, pieces, &work, on_progress.as_ref()).await?;
+    // A stream that broke fails the hash check, and the job then removes what it wrote.
+    let saved = job.finish(patience(store)).await;
+    saved.map_err(|error| relayed.map_or_else(|broke| anyhow!("etcd's stream broke: {broke}"), |()| error))
 }
 
-/// Hands each piece of etcd's stream to `keep`. It blocks, while the main thread drives the connection.
-fn stream(
+/// Passes etcd's stream to the job, and drops it on return. The outer error is the store's.
+async fn relay(
     client: &EtcdClient,
-    progress: Option<&Progress>,
-    keep: &mut dyn FnMut(&[u8]) -> io::Result<()>,
-) -> io::Result<()> {
-    let runtime = Handle::current();
-    let broke = |error| io::Error::other(format!("etcd's stream broke: {error}"));
-    let mut pieces = runtime.block_on(client.snapshot()).map_err(broke)?;
-    let mut bytes_done = 0;
-    while let Some(piece) = runtime.block_on(pieces.next()).map_err(broke)? {
-        keep(piece.bytes())?;
+    job: &mut Job<Saved>,
+    pieces: mpsc::Sender<Vec<u8>>,
+    work: &Work,
+    on_progress: Option<&OnProgress>,
+) -> Result<Result<(), EtcdError>> {
+    let mut stream = match client.snapshot().await {
+        Ok(stream) => stream,
+        Err(error) => return Ok(Err(error)),
+    };
+    let mut bytes_done = 0_u64;
+    loop {
+        let next = stream.next().await;
+        job.excuse();
+        let Ok(Some(piece)) = next else { return Ok(next.map(drop)) };
         bytes_done += piece.bytes().len() as u64;
-        if let Some(report) = progress {
-            report(bytes_done, bytes_done.saturating_add(piece.bytes_to_come()));
+        work.expect(bytes_done.saturating_add(piece.bytes_to_come()));
+        if watching(job, STREAM_PATIENCE, pieces.send(piece.bytes().to_vec())).await?.is_err() {
+            // The job has failed, and has the cause.
+            return Ok(Ok(()));
+        }
+        report(work, bytes_done, on_progress);
+    }
+}
+
+/// Awaits something that the job is to do, unless it shows no progress for `limit`.
+async fn watching<F: Future>(job: &mut Job<Saved>, limit: Duration, awaited: F) -> Result<F::Output> {
+    let mut awaited = std::pin::pin!(awaited);
+    loop {
+        match tokio::time::timeout(CHECK_INTERVAL, &mut awaited).await {
+            Ok(output) => return Ok(output),
+            Err(_) => job.check(limit)?,
         }
     }
-    Ok(())
 }

@@ -14,7 +14,7 @@ use futures_util::future::join_all;
 pub use self::running_etcd::{PeerUrlCheck, RunningEtcd};
 pub use self::status::{LearnerLag, RuntimeStatus};
 pub use self::wait_log::WaitLog;
-use crate::backup::Catalog;
+use crate::backup::{self, Catalog};
 use crate::config::{Location, Settings, Version};
 use crate::etcd::{Binary, Connector};
 use crate::peers::Peers;
@@ -22,7 +22,8 @@ use crate::process::Children;
 use crate::protocol::retention::ClusterHints;
 use crate::protocol::roster::ListedMember;
 use crate::protocol::{Member, Pause, url};
-use crate::util::blocking::{off_thread, on_disk};
+use crate::util::blocking::on_disk;
+use crate::util::watched::Pulse;
 use crate::volume::Volume;
 
 pub struct Context {
@@ -58,7 +59,11 @@ impl Context {
 
     /// The volume remembers the answer, so an ordinary restart does not run `etcd --version`.
     pub async fn etcd_version(&self) -> Result<Version> {
-        match self.version.get().or(self.volume.known_version(&self.binary()?.fingerprint())) {
+        let fingerprint = self.binary()?.fingerprint();
+        if let Some(version) = self.version.get() {
+            return Ok(version);
+        }
+        match self.on_volume(move |volume| volume.known_version(&fingerprint)).await {
             Some(version) => Ok(version),
             None => self.ask_etcd_version().await,
         }
@@ -99,30 +104,37 @@ impl Context {
         join_all(members.iter().map(id_if_it_answers)).await.into_iter().flatten().collect()
     }
 
-    /// Where a packed snapshot is unpacked. The volume has space for a db, where /tmp may not.
-    pub fn scratch_dir(&self) -> PathBuf {
-        let data_dir = &self.volume.data_dir.path;
-        if data_dir.is_dir() && self.volume.check().is_ok() { data_dir.clone() } else { std::env::temp_dir() }
+    /// Makes the catalog of a store when it is called, which a job does on its own thread.
+    pub fn catalog_maker(
+        &self,
+        store: &Location,
+        pulse: Arc<Pulse>,
+    ) -> impl FnOnce() -> Result<Catalog> + Send + use<> {
+        let (settings, store, volume) = (self.settings.clone(), store.clone(), self.volume.clone());
+        move || Catalog::new(&store, &settings, pulse, move || scratch_dir(&volume))
     }
 
-    /// Runs `work` on the catalog of a store, off the main thread.
+    /// Runs `work` on the catalog of a store, off the main thread. It fails if the store hangs.
     pub async fn with_catalog<T: Send + 'static>(
         &self,
         store: &Location,
         work: impl FnOnce(&mut Catalog) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let settings = self.settings.clone();
-        let store = store.clone();
-        let scratch_dir = self.scratch_dir();
-        off_thread(move || work(&mut Catalog::new(&store, &settings.init, scratch_dir)?)).await
+        let pulse = Arc::<Pulse>::default();
+        let make_catalog = self.catalog_maker(store, pulse.clone());
+        backup::start_job(store, pulse, || work(&mut make_catalog()?))?.finish(backup::patience(store)).await
     }
 
     /// What this member can tell its own cluster's snapshots by.
-    pub fn cluster_hints(&self) -> ClusterHints {
+    pub async fn cluster_hints(&self) -> ClusterHints {
+        let ids = self.on_volume(|volume| volume.data_dir.db().map(|db| db.member_ids()).unwrap_or_default()).await;
         let listed_urls = self.settings.members.iter().flat_map(ListedMember::url_strings);
-        ClusterHints {
-            ids: self.volume.data_dir.db().map(|db| db.member_ids()).unwrap_or_default(),
-            peer_urls: listed_urls.chain(self.peer_urls()).collect(),
-        }
+        ClusterHints { ids, peer_urls: listed_urls.chain(self.peer_urls()).collect() }
     }
+}
+
+/// Where a packed snapshot is unpacked. The volume has space for a db, where /tmp may not.
+fn scratch_dir(volume: &Volume) -> PathBuf {
+    let data_dir = &volume.data_dir.path;
+    if data_dir.is_dir() && volume.check().is_ok() { data_dir.clone() } else { std::env::temp_dir() }
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
-use super::Probe;
 use super::publish::{Policy, publish};
+use super::{Health, Probe};
 use crate::context::{Context, RunningEtcd};
 use crate::etcd::{ClusterState, EtcdError, MemberStatus};
 use crate::protocol::upkeep::{Alarm, AlarmKind};
@@ -133,7 +133,8 @@ pub fn name_of(context: &Context, member: &Member) -> Option<String> {
 }
 
 /// Every voter with quorum keeps the table. The leader also publishes it, so a dead member's changes too.
-pub(super) async fn refresh(context: &Context, conditions: &Conditions) {
+pub(super) async fn refresh(health: &Health) {
+    let Health { context, conditions, .. } = health;
     let upkeep = &context.settings.init.upkeep;
     let mut log = LogThrottle::default();
     let mut rounds_unready = 0;
@@ -147,7 +148,7 @@ pub(super) async fn refresh(context: &Context, conditions: &Conditions) {
             rounds_unready = 0;
             patches
         } else {
-            Vec::from_iter(assess_alone(context, conditions, &mut rounds_unready).await)
+            Vec::from_iter(assess_alone(health, &mut rounds_unready).await)
         };
         let Some(server) = &upkeep.api_server else { continue };
         let Some(objects) = upkeep.conditions_on else { continue };
@@ -161,8 +162,9 @@ pub(super) async fn refresh(context: &Context, conditions: &Conditions) {
 
 /// Without quorum no leader speaks for this member, and its stored condition may still say that it votes. So it
 /// corrects that itself, from the second round in which it is not ready.
-async fn assess_alone(context: &Context, conditions: &Conditions, rounds_unready: &mut u32) -> Option<Patch> {
-    let cause = Probe::Ready.assess(context, PROBE_TIMEOUT).await.err()?;
+async fn assess_alone(health: &Health, rounds_unready: &mut u32) -> Option<Patch> {
+    let Health { context, conditions, .. } = health;
+    let cause = Probe::Ready.assess(health, PROBE_TIMEOUT).await.err()?;
     let name = context.settings.name.clone();
     let condition = Condition::new(Reason::Unhealthy, format!("this member is not ready: {cause}"));
     let condition = condition.after(conditions.borrow().get(&name));

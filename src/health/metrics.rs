@@ -7,11 +7,10 @@ use std::time::{Duration, Instant};
 use prometheus::{Gauge, GaugeVec, IntCounterVec, Opts, Registry, TextEncoder};
 
 use super::Health;
+use super::disk::Expiries;
 use crate::backup::Item;
 use crate::context::Context;
-use crate::net::tls;
 use crate::protocol::Mode;
-use crate::volume::{SetAside, Volume};
 
 /// S3 charges for each listing.
 const S3_LISTING_INTERVAL: Duration = Duration::from_secs(60);
@@ -45,9 +44,14 @@ async fn refresh_last_snapshot(health: Rc<Health>) {
 
 pub(super) async fn render(health: &Rc<Health>) -> prometheus::Result<String> {
     let listing = tokio::task::spawn_local(refresh_last_snapshot(health.clone()));
-    let _may_go_on = tokio::time::timeout(LISTING_TIMEOUT, listing).await;
+    let Health { context, disk, .. } = &**health;
+    let (_may_go_on, set_aside, expiries) = tokio::join!(
+        tokio::time::timeout(LISTING_TIMEOUT, listing),
+        disk.bytes_out_of_use(context),
+        disk.expiries(context)
+    );
     let metrics = Metrics(Registry::new_custom(Some("etcd_init".to_owned()), None)?);
-    metrics.add_member(&health.context)?;
+    metrics.add_member(context, set_aside, &expiries)?;
     if let Some(item) = &*health.last_snapshot.item.borrow() {
         let saved_at = item.time() as f64;
         metrics.gauge(
@@ -64,7 +68,7 @@ pub(super) async fn render(health: &Rc<Health>) -> prometheus::Result<String> {
 struct Metrics(Registry);
 
 impl Metrics {
-    fn add_member(&self, context: &Context) -> prometheus::Result<()> {
+    fn add_member(&self, context: &Context, set_aside: Option<u64>, expiries: &Expiries) -> prometheus::Result<()> {
         let status = &context.status;
         let modes = self.gauges("mode", "1 for how this member last started, or for wait while it cannot.", "mode")?;
         for mode in Mode::ALL {
@@ -78,13 +82,14 @@ impl Metrics {
         for lag in status.learner_lags.borrow().iter() {
             lags.with_label_values(&[&lag.name]).set(lag.entries as f64);
         }
-        let set_aside = bytes_out_of_use(&context.volume) as f64;
-        self.gauge("set_aside_bytes", "Data that is kept out of use on this volume.", set_aside)?;
+        if let Some(bytes) = set_aside {
+            self.gauge("set_aside_bytes", "Data that is kept out of use on this volume.", bytes as f64)?;
+        }
 
         let help = "The earliest expiry among the certificates in that option's file.";
-        let expiries = self.gauges("certificate_expiry_timestamp_seconds", help, "option")?;
-        for expiry in tls::expiries(&context.settings) {
-            expiries.with_label_values(&[&expiry.option]).set(expiry.unix_seconds as f64);
+        let gauges = self.gauges("certificate_expiry_timestamp_seconds", help, "option")?;
+        for (option, unix_seconds) in expiries {
+            gauges.with_label_values(&[option]).set(*unix_seconds as f64);
         }
         let help = "How often that task of the init has panicked, and was started again.";
         let panics = IntCounterVec::new(Opts::new("task_panics_total", help), &["task"])?;
@@ -105,10 +110,4 @@ impl Metrics {
         self.0.register(Box::new(gauges.clone()))?;
         Ok(gauges)
     }
-}
-
-fn bytes_out_of_use(volume: &Volume) -> u64 {
-    let set_aside: u64 = volume.set_aside_copies().unwrap_or_default().iter().map(SetAside::bytes).sum();
-    let before_upgrade = volume.upgrade_copies().unwrap_or_default();
-    set_aside + before_upgrade.iter().flat_map(|path| path.metadata()).map(|file| file.len()).sum::<u64>()
 }

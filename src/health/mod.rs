@@ -4,12 +4,14 @@
 
 pub mod conditions;
 pub mod control;
+mod disk;
 mod metrics;
 mod probe;
 mod publish;
 mod routes;
 mod systemd;
 mod unready;
+mod work;
 
 use std::convert::Infallible;
 use std::rc::Rc;
@@ -18,14 +20,16 @@ pub use self::probe::Probe;
 pub use self::systemd::Notifier;
 
 use self::conditions::Conditions;
+use self::disk::Disk;
 use self::metrics::LastSnapshot;
 use crate::context::Context;
 use crate::util::task::Task;
 
-/// What the HTTP routes answer from.
+/// What the probes and the HTTP routes answer from.
 struct Health {
     context: Rc<Context>,
     conditions: Conditions,
+    disk: Disk,
     last_snapshot: LastSnapshot,
 }
 
@@ -33,15 +37,17 @@ pub fn tasks(context: &Rc<Context>, notifier: Option<Rc<Notifier>>) -> Vec<Task<
     let health = Rc::new(Health {
         context: context.clone(),
         conditions: Conditions::default(),
+        disk: Disk::default(),
         last_snapshot: Default::default(),
     });
     let mut tasks = vec![
         task(&health, "http", async |health| routes::listen(health.clone()).await),
-        task(&health, "conditions", async |health| conditions::refresh(&health.context, &health.conditions).await),
-        task(&health, "unready", async |health| unready::report(&health.context).await),
+        task(&health, "conditions", async |health| conditions::refresh(health).await),
+        task(&health, "unready", async |health| unready::report(health).await),
+        task(&health, "progress", async |_| work::report().await),
     ];
     if let Some(notifier) = notifier {
-        tasks.push(task(&health, "systemd", async move |health| notifier.report(&health.context).await));
+        tasks.push(task(&health, "systemd", async move |health| notifier.report(health).await));
     }
     tasks
 }

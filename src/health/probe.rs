@@ -1,12 +1,12 @@
 //! The one source of live, started and ready. No probe logs in.
 
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use super::Health;
 use crate::context::{Context, PeerUrlCheck, RunningEtcd};
 use crate::etcd::{EtcdError, Refusal};
 use crate::net::{NetError, within};
-use crate::protocol::founding::FoundingPhase;
 use crate::protocol::upkeep::AlarmKind;
 
 const STOPPED: &str = "etcd is stopped by a signal";
@@ -46,13 +46,14 @@ impl Probe {
         }
     }
 
-    pub(super) async fn assess(self, context: &Context, limit: Duration) -> Verdict {
+    pub(super) async fn assess(self, health: &Health, limit: Duration) -> Verdict {
+        let context = &health.context;
         let Some(etcd) = context.status.etcd() else {
             let waiting = format!("the init waits: {}", context.status.reason());
             return if self == Self::Ready { Err(waiting) } else { Ok(Some(waiting)) };
         };
         if self == Self::Ready {
-            return assess_readiness(context, &etcd, limit).await;
+            return assess_readiness(health, &etcd, limit).await;
         }
         match within(limit, etcd.ask_for_cluster_version()).await {
             Ok(_) => Ok(None),
@@ -63,10 +64,11 @@ impl Probe {
     }
 }
 
-async fn assess_readiness(context: &Context, etcd: &Rc<RunningEtcd>, limit: Duration) -> Verdict {
+async fn assess_readiness(health: &Health, etcd: &Rc<RunningEtcd>, limit: Duration) -> Verdict {
+    let context = &health.context;
     let has_version =
         async { if etcd.has_cluster_version() { Ok(true) } else { etcd.ask_for_cluster_version().await } };
-    let (has_version, serves) = tokio::join!(within(limit, has_version), serves(context, etcd, limit));
+    let (has_version, serves) = tokio::join!(within(limit, has_version), serves(health, etcd, limit));
     if (has_version.is_err() || serves.is_err()) && etcd.is_stopped_by_signal() {
         return Err(STOPPED.to_owned());
     }
@@ -103,10 +105,14 @@ fn explain_peer_port(etcd: &RunningEtcd, error: &EtcdError) -> String {
     }
 }
 
-async fn serves(context: &Context, etcd: &RunningEtcd, limit: Duration) -> Verdict {
-    if context.volume.journal().is_ok_and(|journal| journal.founding_phase() != FoundingPhase::Over) {
-        return Err("the cluster is being founded".to_owned());
+async fn serves(health: &Health, etcd: &Rc<RunningEtcd>, limit: Duration) -> Verdict {
+    let began = Instant::now();
+    match health.disk.founding_is_over(&health.context, etcd, limit).await {
+        Some(true) => {}
+        Some(false) => return Err("the cluster is being founded".to_owned()),
+        None => return Err("the data volume does not answer".to_owned()),
     }
+    let limit = limit.saturating_sub(began.elapsed());
     match within(limit, etcd.alarms_through_quorum()).await {
         Ok(alarms) if alarms.contains(&AlarmKind::Corrupt) => Err("a CORRUPT alarm is raised".to_owned()),
         // Clients must reach it to free space.

@@ -10,6 +10,7 @@ use serde_json::json;
 use super::{Health, Probe, control, metrics};
 use crate::net::Listeners;
 use crate::util::log_throttle::LogThrottle;
+use crate::util::progress::{self, Progress};
 
 /// This is longer than an ordinary election, so that one fails no probe.
 const DEFAULT_PROBE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -53,7 +54,7 @@ async fn respond(health: &Rc<Health>, request: Request<Incoming>) -> Response<St
         return reply(StatusCode::METHOD_NOT_ALLOWED, TEXT, "use GET".to_owned());
     }
     match (path, Probe::ALL.into_iter().find(|probe| probe.route() == path)) {
-        (_, Some(probe)) => match probe.assess(&health.context, timeout).await {
+        (_, Some(probe)) => match probe.assess(health, timeout).await {
             Ok(None) => reply(StatusCode::OK, TEXT, "ok".to_owned()),
             Ok(Some(note)) => reply(StatusCode::OK, TEXT, format!("ok: {note}")),
             Err(cause) => reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, format!("not {}: {cause}", probe.adjective())),
@@ -79,7 +80,12 @@ fn reply(status: StatusCode, kind: &'static str, body: String) -> Response<Strin
 /// Its fields are a promise to users. It asks no peer.
 async fn status(health: &Health, timeout: Duration) -> String {
     let context = &health.context;
-    let (live, ready) = tokio::join!(Probe::Live.assess(context, timeout), Probe::Ready.assess(context, timeout));
+    let (live, ready, is_paused) = tokio::join!(
+        Probe::Live.assess(health, timeout),
+        Probe::Ready.assess(health, timeout),
+        health.disk.is_paused(context, timeout)
+    );
+    let work: Vec<_> = progress::under_way().iter().map(Progress::summary).collect();
     let reason = context.status.reason();
     let status = json!({
         "name": context.settings.name,
@@ -89,8 +95,9 @@ async fn status(health: &Health, timeout: Duration) -> String {
         "live": live.is_ok(),
         "ready": ready.is_ok(),
         "problem": ready.err(),
-        "paused": context.pause().await.is_on(),
+        "paused": is_paused,
         "conditions": *health.conditions.borrow(),
+        "work": work,
     });
     format!("{status:#}")
 }

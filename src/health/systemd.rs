@@ -9,8 +9,8 @@ use std::{env, io};
 
 use tracing::warn;
 
+use super::Health;
 use super::probe::{Probe, Verdict};
-use crate::context::Context;
 use crate::util::backoff::Backoff;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -63,17 +63,17 @@ impl Notifier {
         self.send("STOPPING=1\nSTATUS=Stopping");
     }
 
-    pub(super) async fn report(&self, context: &Context) {
-        tokio::join!(self.report_readiness(context), self.feed_watchdog(context));
+    pub(super) async fn report(&self, health: &Health) {
+        tokio::join!(self.report_readiness(health), self.feed_watchdog(health));
     }
 
-    async fn report_readiness(&self, context: &Context) {
+    async fn report_readiness(&self, health: &Health) {
         let mut backoff = Backoff::default();
         let mut last_status = String::new();
         let mut extended_at = None::<Instant>;
         let mut was_ready = false;
         loop {
-            let verdict = Probe::Ready.assess(context, PROBE_TIMEOUT).await;
+            let verdict = Probe::Ready.assess(health, PROBE_TIMEOUT).await;
             if self.is_stopping.get() {
                 return;
             }
@@ -101,10 +101,10 @@ impl Notifier {
     }
 
     /// It follows liveness, so lost quorum never gets a member restarted.
-    async fn feed_watchdog(&self, context: &Context) {
+    async fn feed_watchdog(&self, health: &Health) {
         let Some(period) = self.watchdog.map(|limit| limit / 3) else { return };
         loop {
-            if Probe::Live.assess(context, period.min(PROBE_TIMEOUT)).await.is_ok() {
+            if Probe::Live.assess(health, period.min(PROBE_TIMEOUT)).await.is_ok() {
                 self.send("WATCHDOG=1");
             }
             tokio::time::sleep(period).await;

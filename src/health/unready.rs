@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use tracing::warn;
 
-use super::Probe;
-use crate::context::Context;
+use super::{Health, Probe};
 use crate::net::ANSWER_TIMEOUT;
 use crate::protocol::Reason;
 
@@ -14,17 +13,17 @@ const INTERVAL: Duration = Duration::from_secs(15);
 const FAILURES_PER_LINE: u32 = 3;
 
 /// While no etcd runs, the start loop logs what it awaits.
-pub(super) async fn report(context: &Context) {
+pub(super) async fn report(health: &Health) {
     let mut failures = 0;
     loop {
         tokio::time::sleep(INTERVAL).await;
-        let verdict = Probe::Ready.assess(context, ANSWER_TIMEOUT).await;
+        let verdict = Probe::Ready.assess(health, ANSWER_TIMEOUT).await;
         let Err(cause) = verdict else {
             failures = 0;
             continue;
         };
         failures += 1;
-        if failures >= FAILURES_PER_LINE && context.status.etcd().is_some() {
+        if failures >= FAILURES_PER_LINE && health.context.status.etcd().is_some() {
             let reason = Reason::NotReady { cause };
             warn!(code = reason.code(), "Waiting: {reason}");
             failures = 0;

@@ -1,7 +1,8 @@
 //! What this member could found a cluster from. Looking can take minutes, so it is done only when the whole roster
 //! waits, and each result is kept while it holds.
 
-use std::collections::HashSet;
+mod place;
+
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -9,17 +10,18 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use tracing::warn;
 
+use self::place::{Place, Query};
 use super::OpenSource;
 use super::replay::SetAsideData;
-use crate::backup::{Catalog, Opened, Problem, SnapshotMetadata};
+use crate::backup::{Opened, SnapshotMetadata};
 use crate::config::Location;
 use crate::context::Context;
 use crate::etcd::Db;
 use crate::protocol::reset::{ResetRequest, ResetSource};
 use crate::protocol::{Contents, History, Observation, Source, SourceStatus, Sources, freshest};
 use crate::util::blocking::off_thread;
+use crate::util::reserve::RESERVE_BYTES;
 use crate::volume::{SetAside, Volume};
 
 /// The time between two listings of a bucket, and between two tries at a replay that failed.
@@ -60,16 +62,19 @@ struct ResetFileKey {
 #[derive(Default)]
 pub struct SourceFinder {
     set_aside: Option<Cached<Inodes>>,
-    /// Its key is the ids that the snapshot was chosen by.
-    store: Option<Cached<Vec<u64>>>,
-    startup: Option<Cached<()>>,
+    store: Place,
+    /// A peer's reset is a reason to look too.
+    looks_at_store: bool,
+    startup: Place,
     reset_file: Option<Cached<ResetFileKey>>,
-    /// Where the store has the marker of an earlier cluster.
-    marker_location: Option<String>,
-    /// A catalog remembers what it has read, from one look to the next.
-    store_catalog: Option<Catalog>,
-    startup_catalog: Option<Catalog>,
-    warnings_logged: HashSet<String>,
+}
+
+/// The files on the volume that findings are about. It reads the disk, so it is made off the main thread.
+pub struct Holdings {
+    /// The data that is set aside, and a db with no WAL that still lies in its place.
+    copies: Vec<Volume>,
+    inodes: Inodes,
+    reset_file_inode: Option<u64>,
 }
 
 impl Finding {
@@ -107,38 +112,55 @@ fn status_for<K: PartialEq>(cached: &Option<Cached<K>>, key: &K) -> SourceStatus
 }
 
 impl SourceFinder {
-    /// What is known so far. This reads no source.
+    /// What is known so far. This reads no source, but it lists the volume; `known_of` does not.
     pub fn known(&self, context: &Context, contents: &Contents, reset: Option<&ResetRequest>) -> Result<Sources> {
-        let init = &context.settings.init;
-        let mut sources = Sources::default();
-        let copies = copies_out_of_use(&context.volume, contents)?;
-        if !copies.is_empty() {
-            sources.set_aside = status_for(&self.set_aside, &inodes(&copies));
+        Ok(self.known_of(context, &Self::holdings(&context.volume, contents)?, reset))
+    }
+
+    pub fn holdings(volume: &Volume, contents: &Contents) -> Result<Holdings> {
+        let mut copies: Vec<_> = volume.set_aside_copies()?.iter().map(SetAside::as_volume).collect();
+        if matches!(contents, Contents::DbWithoutWal) {
+            copies.push(volume.clone());
         }
-        if let Some(finding) = finding(&self.store) {
-            sources.snapshot = finding.status.clone();
-        } else if init.recovery || reset.is_some() {
-            sources.snapshot = SourceStatus::Pending;
+        let inodes = copies.iter().map(|copy| inode(&copy.data_dir.db_path())).collect();
+        Ok(Holdings { copies, inodes, reset_file_inode: inode(&volume.reset_file()) })
+    }
+
+    /// This does no I/O.
+    pub fn known_of(&self, context: &Context, holdings: &Holdings, reset: Option<&ResetRequest>) -> Sources {
+        let init = &context.settings.init;
+        let status = |place: &Place| place.finding.as_ref().map_or(SourceStatus::Pending, |found| found.status.clone());
+        let mut sources = Sources::default();
+        if !holdings.copies.is_empty() {
+            sources.set_aside = status_for(&self.set_aside, &holdings.inodes);
+        }
+        if self.looks_at_store || init.recovery || reset.is_some() {
+            sources.snapshot = status(&self.store);
         }
         if init.snapshots.startup.is_some() {
-            sources.startup_snapshot = status_for(&self.startup, &());
+            sources.startup_snapshot = status(&self.startup);
         }
         if let Some(request) = reset {
-            sources.reset_file = status_for(&self.reset_file, &reset_file_key(&context.volume, request));
+            let key = ResetFileKey { source: request.source.clone(), inode: holdings.reset_file_inode };
+            sources.reset_file = status_for(&self.reset_file, &key);
         }
-        for finding in [finding(&self.set_aside), finding(&self.store)].into_iter().flatten() {
+        for finding in [finding(&self.set_aside), self.store.finding.as_ref()].into_iter().flatten() {
             sources.past.cover(&finding.past);
         }
-        Ok(sources)
+        sources
     }
 
     pub fn marker_location(&self) -> Option<&str> {
-        self.marker_location.as_deref()
+        self.store.marker_location.as_deref()
     }
 
     pub fn open_source(&self, source: &Source) -> Option<&OpenSource> {
-        let findings =
-            [finding(&self.set_aside), finding(&self.store), finding(&self.startup), finding(&self.reset_file)];
+        let findings = [
+            finding(&self.set_aside),
+            self.store.finding.as_ref(),
+            self.startup.finding.as_ref(),
+            finding(&self.reset_file),
+        ];
         findings.into_iter().filter_map(|finding| finding?.open.as_ref()).find(|open| open.source == *source)
     }
 
@@ -151,27 +173,33 @@ impl SourceFinder {
         thoroughness: Thoroughness,
     ) {
         let init = &context.settings.init;
-        if seen.wants_recovery()
-            && let Ok(copies) = copies_out_of_use(&context.volume, &seen.volume.contents)
-        {
-            self.examine_set_aside(context, copies, thoroughness).await;
+        self.looks_at_store = init.recovery || seen.resets().next().is_some();
+        if seen.wants_recovery() {
+            self.examine_set_aside(context, seen, thoroughness).await;
         }
-        if init.recovery || seen.resets().next().is_some() {
-            self.examine_store(context, seen).await;
+        if self.looks_at_store {
+            let query = self.store_query(context, seen).await;
+            self.store.examine(context, &query, thoroughness).await;
         } else {
-            self.store = None;
-            self.marker_location = None;
+            self.store = Place::default();
         }
         if let Some(location) = &init.snapshots.startup {
-            self.examine_startup(context, location).await;
+            match &self.store.finding {
+                // A recovery never uses the start-up snapshot, so it need not be read.
+                Some(Finding { open: Some(_), .. }) => self.startup.pass_over(),
+                None if self.looks_at_store => {}
+                _ => self.startup.examine(context, &Query::Named(location.clone()), thoroughness).await,
+            }
         }
         if let Some(request) = reset {
-            self.examine_reset_file(&context.volume, request).await;
+            self.examine_reset_file(context, request).await;
         }
     }
 
-    async fn examine_set_aside(&mut self, context: &Context, copies: Vec<Volume>, thoroughness: Thoroughness) {
-        let key = inodes(&copies);
+    async fn examine_set_aside(&mut self, context: &Context, seen: &Observation, thoroughness: Thoroughness) {
+        let contents = seen.volume.contents.clone();
+        let holdings = context.on_volume(move |volume| Self::holdings(volume, &contents)).await;
+        let Ok(Holdings { copies, inodes: key, .. }) = holdings else { return };
         let still_holds = |cached: &Cached<Inodes>| {
             cached.key == key && (cached.is_recent() || !matches!(cached.finding.status, SourceStatus::Unknown(_)))
         };
@@ -180,89 +208,38 @@ impl SourceFinder {
         }
         // The old finding's file may be what fills the disk.
         self.set_aside = None;
+        // The store is read meanwhile. What this finds can change the query, and the catalog then has most answers.
+        let looks_ahead = self.looks_at_store && !copies.is_empty() && has_room_for_both(context, &copies).await;
+        let query = self.store_query(context, seen).await;
         let mut past = History::default();
-        let finding = best_set_aside(context, copies, &mut past, thoroughness).await.unwrap_or_else(|error| {
+        let best = tokio::select! {
+            best = best_set_aside(context, copies, &mut past, thoroughness) => best,
+            never = self.store.look_ahead(context, &query), if looks_ahead => never,
+        };
+        let finding = best.unwrap_or_else(|error| {
             Finding::without_source(SourceStatus::Unknown(format!("data that is set aside cannot be read ({error:#})")))
         });
         self.set_aside = Some(Cached::new(key, Finding { past, ..finding }));
     }
 
-    async fn examine_store(&mut self, context: &Context, seen: &Observation) {
-        let location = &context.settings.init.snapshots.store;
-        let mut hints = context.cluster_hints();
+    async fn store_query(&self, context: &Context, seen: &Observation) -> Query {
+        let mut hints = context.cluster_hints().await;
         let own_set_aside = finding(&self.set_aside).map(|finding| &finding.status);
         let survivors = seen.peer_reports().map(|report| &report.set_aside).chain(own_set_aside);
         hints.ids.extend(survivors.filter_map(SourceStatus::source).flat_map(|source| source.history.ids.clone()));
-        let key = hints.ids.clone();
-        if location.is_s3() && self.store.as_ref().is_some_and(|cached| cached.key == key && cached.is_recent()) {
-            return;
-        }
-
-        let looked = with_kept_catalog(&mut self.store_catalog, context, location, move |catalog| {
-            let marked = catalog.store.marker()?.map(|marker| marker.history());
-            hints.ids.extend(marked.iter().flat_map(|history| history.ids.clone()));
-            Ok((marked, catalog.freshest(&hints)?))
-        });
-        let (marked, freshest) = match looked.await {
-            Ok(found) => found,
-            Err(error) => {
-                let unknown = SourceStatus::Unknown(format!("the snapshot store is unknown: {error:#}"));
-                self.store = Some(Cached::new(key, Finding::without_source(unknown)));
-                return;
-            }
-        };
-        self.marker_location = marked.is_some().then(|| crate::backup::marker_location(location));
-        let mut past = History::default();
-        for history in marked.iter().chain(freshest.opened.iter().map(|opened| &opened.metadata.history)) {
-            past.cover(history);
-        }
-        for skipped in &freshest.skipped {
-            let is_new = self.warnings_logged.insert(skipped.clone());
-            if is_new {
-                warn!("Skipping the snapshot {skipped}");
-            }
-        }
-        let finding = match freshest.opened {
-            Some(opened) => Finding::of_snapshot(location, opened),
-            None if freshest.skipped.is_empty() => Finding::default(),
-            None => {
-                Finding::without_source(SourceStatus::Invalid(format!("{location} holds snapshots, and none verifies")))
-            }
-        };
-        self.store = Some(Cached::new(key, Finding { past, ..finding }));
+        hints.ids.sort_unstable();
+        hints.ids.dedup();
+        Query::Freshest { store: context.settings.init.snapshots.store.clone(), hints }
     }
 
-    async fn examine_startup(&mut self, context: &Context, location: &Location) {
-        if location.is_s3() && self.startup.as_ref().is_some_and(Cached::is_recent) {
-            return;
-        }
-        // A recovery never uses the start-up snapshot, so it need not be read.
-        if finding(&self.store).is_some_and(|finding| finding.open.is_some()) {
-            self.startup = Some(Cached::new((), Finding::default()));
-            return;
-        }
-        let (store, name) = location.split();
-        let opened =
-            with_kept_catalog(&mut self.startup_catalog, context, &store, move |catalog| Ok(catalog.open_named(&name)));
-        let finding = match opened.await.unwrap_or_else(|error| Err(error.into())) {
-            Ok(opened) => Finding::of_snapshot(&store, opened),
-            Err(Problem::Damaged(why)) => {
-                Finding::without_source(SourceStatus::Invalid(format!("{location} does not verify ({why})")))
-            }
-            Err(problem) => {
-                Finding::without_source(SourceStatus::Unknown(format!("{location} cannot be read ({problem})")))
-            }
-        };
-        self.startup = Some(Cached::new((), finding));
-    }
-
-    async fn examine_reset_file(&mut self, volume: &Volume, request: &ResetRequest) {
+    async fn examine_reset_file(&mut self, context: &Context, request: &ResetRequest) {
         let ResetSource::File { label, written_at, member_id } = request.source.clone() else { return };
-        let key = reset_file_key(volume, request);
+        let inode = context.on_volume(|volume| inode(&volume.reset_file())).await;
+        let key = ResetFileKey { source: request.source.clone(), inode };
         if self.reset_file.as_ref().is_some_and(|cached| cached.key == key) {
             return;
         }
-        let path = volume.reset_file();
+        let path = context.volume.reset_file();
         let opened = off_thread(move || Ok((SnapshotMetadata::of(&Db::open(&path)?, None)?, File::open(&path)?)));
         let finding = match opened.await {
             Ok((metadata, file)) => Finding::of(open_snapshot(
@@ -279,45 +256,24 @@ impl SourceFinder {
     }
 }
 
-/// The data that is set aside, and a db with no WAL that still lies in its place.
-fn copies_out_of_use(volume: &Volume, contents: &Contents) -> Result<Vec<Volume>> {
-    let mut copies: Vec<_> = volume.set_aside_copies()?.iter().map(SetAside::as_volume).collect();
-    if matches!(contents, Contents::DbWithoutWal) {
-        copies.push(volume.clone());
-    }
-    Ok(copies)
-}
-
-fn inodes(copies: &[Volume]) -> Inodes {
-    copies.iter().map(|copy| inode(&copy.data_dir.db_path())).collect()
+/// A snapshot that is unpacked first must not take the room that a replay needs. It is about as large as the data.
+async fn has_room_for_both(context: &Context, copies: &[Volume]) -> bool {
+    const COPIES_AT_ONCE: u64 = 4;
+    let dbs: Vec<_> = copies.iter().map(|copy| copy.data_dir.db_path()).collect();
+    let has_room = move |volume: &Volume| {
+        let db_bytes = dbs.iter().flat_map(|db| db.metadata()).map(|db| db.len()).max().unwrap_or(0);
+        volume.bytes_missing_for(db_bytes.saturating_add(RESERVE_BYTES).saturating_mul(COPIES_AT_ONCE)) == 0
+    };
+    context.on_volume(has_room).await
 }
 
 fn inode(path: &Path) -> Option<u64> {
     path.metadata().ok().map(|file| file.ino())
 }
 
-fn reset_file_key(volume: &Volume, request: &ResetRequest) -> ResetFileKey {
-    ResetFileKey { source: request.source.clone(), inode: inode(&volume.reset_file()) }
-}
-
 fn open_snapshot(label: String, written_at: i64, metadata: SnapshotMetadata, file: Arc<File>) -> OpenSource {
     let source = Source { label, written_at, history: metadata.history, term: metadata.term, ..Source::default() };
     OpenSource { source, file, member_id: metadata.member_id }
-}
-
-async fn with_kept_catalog<T: Send + 'static>(
-    kept: &mut Option<Catalog>,
-    context: &Context,
-    location: &Location,
-    work: impl FnOnce(&mut Catalog) -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let mut catalog = match kept.take() {
-        Some(catalog) => catalog,
-        None => Catalog::new(location, &context.settings.init, context.scratch_dir())?,
-    };
-    let (result, catalog) = off_thread(move || Ok((work(&mut catalog), catalog))).await?;
-    *kept = Some(catalog);
-    result
 }
 
 /// The freshest of `copies` that holds anything. `past` comes to cover them all, even if this fails halfway.

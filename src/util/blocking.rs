@@ -23,7 +23,7 @@ pub async fn on_disk<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stati
 }
 
 /// glibc keeps freed pages in the middle of its heap until it is asked.
-fn release_free_memory() {
+pub(super) fn release_free_memory() {
     #[cfg(target_env = "gnu")]
     // SAFETY: it takes the allocator's own locks, and returns only pages that hold no allocation.
     unsafe {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Volume;
 use crate::protocol::reset::{ResetRequest, ResetSource};
+use crate::util::reserve::Reserve;
 use crate::util::{durable, file_error};
 
 pub(super) const REQUEST_FILE: &str = "reset.json";
@@ -37,6 +38,11 @@ enum StoredSource {
 }
 
 impl Volume {
+    /// What a copy on this volume must leave to etcd.
+    pub fn reserve(&self) -> Reserve {
+        Reserve::for_etcd_in(&self.data_dir.path, self.data_dir.separate_wal.as_deref())
+    }
+
     pub fn reset_file(&self) -> PathBuf {
         self.state_file(SOURCE_FILE)
     }
@@ -59,9 +65,13 @@ impl Volume {
 
     /// An earlier request goes first, so that none ever names another's file.
     pub fn request_reset(&self, request: ResetRequest, source: Option<&File>) -> Result<()> {
+        let explain = |error| file_error::explain(&self.reset_file(), &error);
+        if let Some(source) = source {
+            self.check_room_for_reset_file(source).map_err(explain)?;
+        }
         self.clear_reset_request()?;
         if let Some(source) = source {
-            self.store_reset_file(source).map_err(|error| file_error::explain(&self.reset_file(), &error))?;
+            self.store_reset_file(source).map_err(explain)?;
         }
         self.write_reset_request(request)
     }
@@ -78,10 +88,16 @@ impl Volume {
         self.remove_state(SOURCE_FILE)
     }
 
+    /// A request that is refused leaves the earlier one as it was.
+    fn check_room_for_reset_file(&self, source: &File) -> io::Result<()> {
+        let replaced_bytes = self.reset_file().metadata().map_or(0, |file| file.len());
+        self.reserve().check(&self.data_dir.path, source.metadata()?.len().saturating_sub(replaced_bytes))
+    }
+
     fn store_reset_file(&self, mut source: &File) -> io::Result<()> {
         durable::create_dir(&self.state_dir())?;
         source.rewind()?;
-        durable::write_with(&self.reset_file(), |copy| io::copy(&mut source, copy).map(drop))
+        durable::write_with(&self.reset_file(), |copy| self.reserve().copy(&self.state_dir(), source, copy))
     }
 
     fn write_reset_request(&self, request: ResetRequest) -> Result<()> {

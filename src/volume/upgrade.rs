@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::Volume;
 use crate::util::files::list;
@@ -21,8 +21,7 @@ impl Volume {
 
     /// Replaces the copy from the change before. `minor` is the version that wrote the db.
     pub fn keep_copy_of_db(&self, minor: u16) -> Result<PathBuf> {
-        let missing = self.bytes_missing_for_second_copy().div_ceil(1 << 20);
-        ensure!(missing == 0, "the volume needs {missing} MiB more for one");
+        self.reserve().check(&self.data_dir.path, self.data_dir.db_path().metadata()?.len())?;
         let older = self.upgrade_copies()?;
         let path = self.upgrade_dir().join(format!("etcd-3.{minor}.db"));
         self.replace_copies(&older, &path).map_err(|error| file_error::explain(&path, &error))?;
@@ -33,7 +32,8 @@ impl Volume {
     fn replace_copies(&self, older: &[PathBuf], path: &Path) -> io::Result<()> {
         durable::create_dir(&self.state_dir())?;
         durable::create_dir(&self.upgrade_dir())?;
-        durable::write_with(path, |copy| io::copy(&mut File::open(self.data_dir.db_path())?, copy).map(drop))?;
+        let db = File::open(self.data_dir.db_path())?;
+        durable::write_with(path, |copy| self.reserve().copy(&self.upgrade_dir(), &db, copy))?;
         for older in older.iter().filter(|older| *older != path) {
             durable::remove(older)?;
         }

@@ -128,7 +128,8 @@ fn an_etcd_that_is_slow_to_load_is_live_and_is_left_to_finish() {
         fs::write(&release, "").unwrap();
         cluster[0].becomes_ready();
         assert_eq!(fs::read_to_string(&runs).unwrap().lines().count(), expected_runs);
-        cluster.stop(0..1, SIGTERM).wipe(0..1);
+        // A restore takes a temporary etcd only to set a password, or for alarms.
+        cluster.stop(0..1, SIGTERM).wipe(0..1).set("ETCD_ROOT_PASSWORD", PASSWORD).set("ETCD_BCRYPT_COST", "4");
         [&runs, &release].iter().for_each(|path| fs::remove_file(path).unwrap());
     }
 }
@@ -254,4 +255,22 @@ fn a_probe_that_a_stop_overtakes_is_not_ready() {
     let mut reply = String::new();
     probe.read_to_string(&mut reply).unwrap();
     assert!(reply.contains("not ready"), "{reply}");
+}
+
+#[test]
+fn every_route_answers_while_the_volume_hangs_and_no_threads_pile_up() {
+    let mut cluster = Cluster::plain(1);
+    let state_dir = cluster[0].data_dir().join("etcd-init");
+    let switch = cluster[0].hang_under(&state_dir);
+    cluster.with_http().form_until_ready(1);
+    until("the start is recorded", || state_dir.join("etcd-binary.json").exists());
+    switch.hang();
+    for _ in 0..5 {
+        for route in ["/livez", "/startupz", "/readyz", "/status", "/metrics"] {
+            assert_eq!(cluster[0].fetch(route).0, 200, "{route}");
+        }
+    }
+    switch.spared_the_main_thread();
+    let blocked = switch.blocked_calls();
+    assert_eq!(blocked.iter().filter(|call| call.ends_with("set-aside")).count(), 1, "{blocked:?}");
 }

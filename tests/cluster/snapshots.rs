@@ -403,3 +403,53 @@ fn alarms_that_come_with_a_snapshot_stay_only_where_they_hold(version: &str) {
     fs::remove_file(cluster.path(&format!("snapshots/.etcd-init/about-{name}.json"))).unwrap();
     assert_eq!(alarms_after_restore(cluster.set("ETCD_QUOTA_BACKEND_BYTES", "0")), json!(["CORRUPT"]));
 }
+
+#[test]
+fn a_zstd_file_with_a_dbs_magic_in_its_place_is_still_unpacked() {
+    let mut cluster = Cluster::plain(1);
+    cluster.set("ETCD_INIT_SNAPSHOT_COMPRESSION", "zstd").form(1);
+    let path = cluster.save(0);
+    let skippable_frame = b"\x50\x2a\x4d\x18\x0c\0\0\0........\xed\xda\x0c\xed";
+    fs::write(&path, [&skippable_frame[..], &fs::read(&path).unwrap()].concat()).unwrap();
+    cluster[0].run(&["snapshot", "verify"]).succeeds();
+}
+
+/// Each command gets a new, empty volume of that size.
+fn with_volume_of(member: &mut Member, mebibytes: u32) -> &mut Member {
+    member.prelude = format!("mount -t tmpfs -o size={mebibytes}m tmpfs data");
+    member
+}
+
+#[test]
+fn unpacking_stops_at_the_size_in_the_dbs_header() {
+    let mut cluster = Cluster::plain(1);
+    cluster.form(1);
+    let good = cluster.save(0);
+    let padded = cluster.path("snapshots/snapshot-padded.db.zst");
+    let pad = r#"(cat "$0"; head -c 400M /dev/zero) | zstd -o "$1""#;
+    Ran::of(Command::new("sh").args(["-c", pad, &good]).arg(&padded)).succeeds();
+    let member = with_volume_of(&mut cluster[0], 300);
+    let verdict = member.run(&["snapshot", "verify", padded.to_str().unwrap(), "--json"]).json()[0].clone();
+    assert!(verdict["state"] == "damaged" && verdict["problem"].to_string().contains("header"), "{verdict}");
+    assert!(member.run(&["snapshot", "prune"]).succeeds().out.contains("Kept 1"));
+}
+
+#[test]
+fn work_on_the_live_volume_leaves_etcd_its_reserve() {
+    let mut cluster = Cluster::plain(1);
+    cluster.form(1);
+    cluster.fill(0, 3);
+    let plain = cluster.save_snapshot(0, "plain").display().to_string();
+    cluster.set("ETCD_INIT_SNAPSHOT_COMPRESSION", "zstd").save(0);
+    let member = with_volume_of(&mut cluster[0], 162);
+    let verdict = member.run(&["snapshot", "verify", "--json"]).json()[0].clone();
+    assert!(verdict["state"] == "unreadable" && verdict["problem"].to_string().contains("reserve"), "{verdict}");
+    member.run(&["snapshot", "save", "data/store/"]).fails_saying(&["reserve"]);
+    member.run(&["snapshot", "restore", &plain, "--to", "data/drill"]).fails_saying(&["reserve"]);
+    // A prune needs no copy, and a store elsewhere no reserve.
+    assert!(member.run(&["snapshot", "prune"]).succeeds().out.contains("Kept 1"));
+    member.run(&["snapshot", "save"]).succeeds();
+    member.stop(SIGTERM);
+    member.run(&["reset", "--from", &plain, "--yes"]).fails_saying(&["reserve"]);
+    with_volume_of(member, 170).run(&["snapshot", "verify"]).succeeds();
+}

@@ -4,6 +4,7 @@ use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use tokio::sync::watch;
 
@@ -39,6 +40,28 @@ impl Proxy {
         };
         std::thread::spawn(|| super::block_on(serve));
         Self(sender)
+    }
+
+    /// A slow link instead, which passes so many bytes a second on each connection, each way.
+    pub fn throttle(listener: TcpListener, to: (&str, u16), bytes_per_second: u32) {
+        let to = (to.0.to_owned(), to.1);
+        let trickle = move |mut from: TcpStream, mut to: TcpStream| {
+            let mut bytes = [0; 16 << 10];
+            while let Ok(length @ 1..) = from.read(&mut bytes)
+                && to.write_all(&bytes[..length]).is_ok()
+            {
+                std::thread::sleep(Duration::from_secs(length as u64) / bytes_per_second);
+            }
+            to.shutdown(Shutdown::Write)
+        };
+        std::thread::spawn(move || {
+            for caller in listener.incoming().flatten() {
+                let server = TcpStream::connect(&to).unwrap();
+                for (from, to) in [(caller.try_clone().unwrap(), server.try_clone().unwrap()), (server, caller)] {
+                    std::thread::spawn(move || trickle(from, to));
+                }
+            }
+        });
     }
 
     pub fn cut(&self) {

@@ -3,22 +3,29 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use tempfile::NamedTempFile;
 
-use super::{Backend, Body, Item, Stored, Upload};
+use super::{Backend, Body, Item, Room, Stored, Upload};
 use crate::backup::name::PARTIAL;
 use crate::util::durable;
+use crate::util::watched::Pulse;
 
 /// The disk starts on each stretch while the next arrives, so the last flush is short.
 const WRITEBACK_BYTES: u64 = 16 << 20;
+/// A mount of an object store uploads the whole file when it is flushed, and shows no progress meanwhile.
+const SLOWEST_FLUSH_BYTES_PER_SECOND: u64 = 1 << 20;
 /// An empty partial file may be one that its writer is about to lock.
 const EMPTY_FILE_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub struct Directory(pub PathBuf);
+pub struct Directory {
+    pub path: PathBuf,
+    pub pulse: Arc<Pulse>,
+}
 
 fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
@@ -36,7 +43,7 @@ fn describe(path: &Path) -> io::Result<Option<Item>> {
 
 impl Directory {
     fn paths(&self) -> io::Result<Vec<PathBuf>> {
-        unless_missing(fs::read_dir(&self.0))?.into_iter().flatten().map(|entry| Ok(entry?.path())).collect()
+        unless_missing(fs::read_dir(&self.path))?.into_iter().flatten().map(|entry| Ok(entry?.path())).collect()
     }
 }
 
@@ -46,24 +53,29 @@ impl Backend for Directory {
     }
 
     fn read(&self, name: &str) -> Result<Option<Stored>> {
-        let path = self.0.join(name);
+        let path = self.path.join(name);
         let Some(item) = describe(&path)? else { return Ok(None) };
         Ok(unless_missing(File::open(path))?.map(|file| Stored { item, body: Body::File(file) }))
     }
 
-    fn create(&self, name: &str) -> Result<Box<dyn Upload>> {
-        let path = self.0.join(name);
-        let parent = path.parent().unwrap_or(&self.0);
+    fn create(&self, name: &str, room: Option<Room>) -> Result<Box<dyn Upload>> {
+        let path = self.path.join(name);
+        let parent = path.parent().unwrap_or(&self.path);
         fs::create_dir_all(parent)?;
         // The file is made for its owner alone: a snapshot holds every secret.
         let file = tempfile::Builder::new().prefix(PARTIAL).tempfile_in(parent)?;
         // Where a file system has no locks, `sweep` cannot take one either.
         let _ = file.as_file().try_lock();
-        Ok(Box::new(Partial { file, path, written: 0 }))
+        let mut sink: Box<dyn Write> = Box::new(file.as_file().try_clone()?);
+        if let Some(Room { reserve, bytes }) = room {
+            reserve.check(parent, bytes)?;
+            sink = Box::new(reserve.guard(parent, sink));
+        }
+        Ok(Box::new(Partial { file, sink, path, written: 0, pulse: self.pulse.clone() }))
     }
 
     fn delete(&self, name: &str) -> Result<()> {
-        Ok(unless_missing(fs::remove_file(self.0.join(name))).map(drop)?)
+        Ok(unless_missing(fs::remove_file(self.path.join(name))).map(drop)?)
     }
 
     fn sweep(&self) {
@@ -86,13 +98,18 @@ fn is_abandoned(path: &Path) -> Option<bool> {
 
 struct Partial {
     file: NamedTempFile,
+    /// Writes to `file`.
+    sink: Box<dyn Write>,
     path: PathBuf,
     written: u64,
+    pulse: Arc<Pulse>,
 }
 
 impl Write for Partial {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let length = self.file.as_file().write(bytes)?;
+        self.pulse.check_wanted()?;
+        let length = self.sink.write(bytes)?;
+        self.pulse.beat();
         let stretch = self.written / WRITEBACK_BYTES;
         self.written += length as u64;
         if self.written / WRITEBACK_BYTES > stretch {
@@ -111,7 +128,9 @@ impl Write for Partial {
 
 impl Upload for Partial {
     fn finish(self: Box<Self>) -> Result<()> {
-        self.file.as_file().sync_all()?;
+        let flush_time = Duration::from_secs(self.written / SLOWEST_FLUSH_BYTES_PER_SECOND);
+        self.pulse.with_extra_time(flush_time, || self.file.as_file().sync_all())?;
+        self.pulse.check_wanted()?;
         self.file.persist(&self.path).map_err(|failed| failed.error)?;
         Ok(durable::sync_parent(&self.path)?)
     }

@@ -2,14 +2,18 @@
 
 mod directory;
 mod s3;
+mod s3_http;
 
 use std::fs::File;
 use std::io::{Read, Write};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow};
 
-use crate::config::{InitSettings, Location};
+use crate::config::{Location, Settings};
+use crate::util::reserve::Reserve;
+use crate::util::watched::Pulse;
 
 /// Sidecars and the marker are a few KiB.
 const MAX_SMALL_BYTES: u64 = 256 << 10;
@@ -53,11 +57,19 @@ pub trait Upload: Write {
     fn finish(self: Box<Self>) -> Result<()>;
 }
 
+/// What a large file needs of a store that may lie on etcd's volume.
+#[derive(Clone, Copy)]
+struct Room<'a> {
+    reserve: &'a Reserve,
+    /// It is 0 where the size cannot be told in advance.
+    bytes: u64,
+}
+
 trait Backend: Send + Sync {
     /// The files directly in it.
     fn list(&self) -> Result<Vec<Item>>;
     fn read(&self, name: &str) -> Result<Option<Stored>>;
-    fn create(&self, name: &str) -> Result<Box<dyn Upload>>;
+    fn create(&self, name: &str, room: Option<Room>) -> Result<Box<dyn Upload>>;
     fn delete(&self, name: &str) -> Result<()>;
     /// Deletes what killed saves left.
     fn sweep(&self) {}
@@ -65,39 +77,50 @@ trait Backend: Send + Sync {
 
 pub struct Store {
     pub location: Location,
+    pub(super) pulse: Arc<Pulse>,
+    pub(super) reserve: Reserve,
     backend: Box<dyn Backend>,
 }
 
 impl Store {
-    pub fn new(location: &Location, init: &InitSettings) -> Result<Self> {
+    pub fn new(location: &Location, settings: &Settings, pulse: Arc<Pulse>) -> Result<Self> {
         let backend: Box<dyn Backend> = match location {
-            Location::Path(path) => Box::new(directory::Directory(path.clone())),
+            Location::Path(path) => Box::new(directory::Directory { path: path.clone(), pulse: pulse.clone() }),
             Location::S3 { bucket, key } => {
-                Box::new(s3::Prefix::new(bucket, key, init.s3.as_ref().map_err(|errors| anyhow!(errors.join("; ")))?)?)
+                let s3 = settings.init.s3.as_ref().map_err(|errors| anyhow!(errors.join("; ")))?;
+                Box::new(s3::Prefix::new(bucket, key, s3, pulse.clone())?)
             }
         };
-        Ok(Self { location: location.clone(), backend })
+        let reserve = Reserve::for_etcd_in(&settings.data_dir, settings.wal_dir.as_deref());
+        Ok(Self { location: location.clone(), pulse, reserve, backend })
+    }
+
+    /// Every call goes through this, so that work which was given up makes no further one.
+    fn backend(&self) -> Result<&dyn Backend> {
+        self.pulse.check_wanted()?;
+        Ok(&*self.backend)
     }
 
     /// Lists the files that are named as snapshots.
     pub fn list(&self) -> Result<Vec<Item>> {
-        let mut items = self.backend.list().with_context(|| format!("cannot list {}", self.location))?;
+        let mut items = self.backend()?.list().with_context(|| format!("cannot list {}", self.location))?;
         items.retain(|item| super::name::is_snapshot(&item.name));
         items.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(items)
     }
 
     pub(super) fn read(&self, name: &str) -> Result<Option<Stored>> {
-        self.backend.read(name).with_context(|| self.cannot("read", name))
+        self.backend()?.read(name).with_context(|| self.cannot("read", name))
     }
 
-    pub(super) fn create(&self, name: &str) -> Result<Box<dyn Upload>> {
-        self.backend.sweep();
-        self.backend.create(name).with_context(|| self.cannot("write", name))
+    pub(super) fn create(&self, name: &str, bytes: u64) -> Result<Box<dyn Upload>> {
+        self.backend()?.sweep();
+        let room = Room { reserve: &self.reserve, bytes };
+        self.backend()?.create(name, Some(room)).with_context(|| self.cannot("write", name))
     }
 
     pub(super) fn delete(&self, name: &str) -> Result<()> {
-        self.backend.delete(name).with_context(|| self.cannot("delete", name))
+        self.backend()?.delete(name).with_context(|| self.cannot("delete", name))
     }
 
     pub(super) fn read_small(&self, name: &str) -> Result<Option<Vec<u8>>> {
@@ -109,7 +132,7 @@ impl Store {
 
     pub(super) fn write_small(&self, name: &str, bytes: &[u8]) -> Result<()> {
         let write = || {
-            let mut upload = self.backend.create(name)?;
+            let mut upload = self.backend()?.create(name, None)?;
             upload.write_all(bytes)?;
             upload.finish()
         };

@@ -2,44 +2,53 @@
 
 use std::io::{self, Read, Write};
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use bytes::{Buf, Bytes};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::path::Path;
-use object_store::{Certificate, ClientOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{ClientOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
-use super::{Backend, Body, Item, Stored, Upload};
+use super::s3_http::{self, Connector};
+use super::{Backend, Body, Item, Room, Stored, Upload};
 use crate::config::s3::{Credentials, S3};
+use crate::util::watched::Pulse;
 
 /// S3 takes 10,000 parts, so a snapshot may have 78 GiB. One part travels while the next fills.
 const PART_BYTES: usize = 8 << 20;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// This limits one request's silence, not a whole transfer.
-const READ_TIMEOUT: Duration = Duration::from_secs(60);
 /// Pauses start at 0.1 s and grow at random, so these span a few seconds.
 const MAX_RETRIES: usize = 6;
-
-/// Where a container or a machine is given its credentials, which no proxy can reach for it.
-const CREDENTIAL_ADDRESSES: &str = "169.254.0.0/16,fd00:ec2::/32,127.0.0.1,localhost";
 
 pub struct Prefix {
     bucket: Arc<AmazonS3>,
     prefix: Path,
-    runtime: Handle,
+    runtime: Runtime,
+}
+
+/// Lets a job's thread wait for requests, which the main thread drives.
+#[derive(Clone)]
+struct Runtime {
+    handle: Handle,
+    pulse: Arc<Pulse>,
+}
+
+impl Runtime {
+    fn block_on<F: Future>(&self, request: F) -> F::Output {
+        self.pulse.by_beats_alone(|| self.handle.block_on(request))
+    }
 }
 
 impl Prefix {
-    pub fn new(bucket: &str, key: &str, settings: &S3) -> Result<Self> {
+    pub fn new(bucket: &str, key: &str, settings: &S3, pulse: Arc<Pulse>) -> Result<Self> {
         crate::util::crypto::install();
         let mut builder = AmazonS3Builder::new()
             .with_bucket_name(bucket)
-            .with_client_options(client_options(settings)?)
+            .with_client_options(ClientOptions::new().with_allow_http(s3_http::is_plain(settings)))
+            .with_http_connector(Connector::new(settings, pulse.clone())?)
             .with_virtual_hosted_style_request(!settings.path_style)
             .with_retry(RetryConfig { max_retries: MAX_RETRIES, ..RetryConfig::default() })
             // Not every server has the bulk call.
@@ -50,35 +59,16 @@ impl Prefix {
             }
         }
         let bucket = builder.build().map_err(explain)?;
-        Ok(Self { bucket: Arc::new(bucket), prefix: Path::parse(key)?, runtime: Handle::current() })
+        Ok(Self {
+            bucket: Arc::new(bucket),
+            prefix: Path::parse(key)?,
+            runtime: Runtime { handle: Handle::current(), pulse },
+        })
     }
 
     fn path(&self, name: &str) -> Result<Path> {
         Ok(Path::parse(format!("{}/{name}", self.prefix))?)
     }
-}
-
-fn client_options(settings: &S3) -> Result<ClientOptions> {
-    let is_plain = settings.endpoint.as_ref().is_some_and(|url| url.starts_with("http:"));
-    let mut client = ClientOptions::new()
-        .with_allow_http(is_plain)
-        .with_timeout_disabled()
-        .with_connect_timeout(CONNECT_TIMEOUT)
-        .with_read_timeout(READ_TIMEOUT);
-    if let Some(path) = &settings.ca_file {
-        let bundle = crate::util::small_file::read(path).ok().and_then(|pem| Certificate::from_pem_bundle(&pem).ok());
-        let bundle = bundle.filter(|bundle| !bundle.is_empty());
-        let bundle = bundle.with_context(|| {
-            format!("AWS_CA_BUNDLE={path:?}: holds no certificate; give a PEM file of at most 1 MiB")
-        })?;
-        client = bundle.into_iter().fold(client, ClientOptions::with_root_certificate);
-    }
-    if let Some(proxy) = &settings.proxy {
-        client = client.with_proxy_url(proxy.expose()).with_proxy_excludes(CREDENTIAL_ADDRESSES);
-    }
-    // An image with no system certificates must still reach a plain server.
-    let needs_no_tls = is_plain && !matches!(settings.credentials, Credentials::WebIdentity { .. });
-    Ok(client.with_no_system_certificates(settings.ca_file.is_some() || needs_no_tls))
 }
 
 fn builder_options(bucket: &str, settings: &S3) -> Vec<(Key, Option<String>)> {
@@ -147,7 +137,7 @@ impl Backend for Prefix {
         Ok(Some(Stored { item, body: Body::Stream(Box::new(download)) }))
     }
 
-    fn create(&self, name: &str) -> Result<Box<dyn Upload>> {
+    fn create(&self, name: &str, _room: Option<Room>) -> Result<Box<dyn Upload>> {
         let bucket = self.bucket.clone();
         let path = self.path(name)?;
         let runtime = self.runtime.clone();
@@ -165,7 +155,7 @@ impl Backend for Prefix {
 struct Download {
     chunks: BoxStream<'static, object_store::Result<Bytes>>,
     chunk: Bytes,
-    runtime: Handle,
+    runtime: Runtime,
 }
 
 impl Read for Download {
@@ -182,7 +172,7 @@ impl Read for Download {
 struct Parts {
     bucket: Arc<AmazonS3>,
     path: Path,
-    runtime: Handle,
+    runtime: Runtime,
     filling: Vec<u8>,
     upload: Option<Box<dyn MultipartUpload>>,
     in_flight: Option<JoinHandle<object_store::Result<()>>>,
@@ -196,11 +186,12 @@ impl Parts {
 
     fn send_part(&mut self) -> Result<()> {
         self.await_part()?;
+        self.runtime.pulse.check_wanted()?;
         let upload = match &mut self.upload {
             Some(upload) => upload,
             None => self.upload.insert(self.runtime.block_on(self.bucket.put_multipart(&self.path)).map_err(explain)?),
         };
-        self.in_flight = Some(self.runtime.spawn(upload.put_part(std::mem::take(&mut self.filling).into())));
+        self.in_flight = Some(self.runtime.handle.spawn(upload.put_part(std::mem::take(&mut self.filling).into())));
         Ok(())
     }
 }
@@ -221,6 +212,7 @@ impl Write for Parts {
 
 impl Upload for Parts {
     fn finish(mut self: Box<Self>) -> Result<()> {
+        self.runtime.pulse.check_wanted()?;
         if self.upload.is_none() {
             let whole = self.bucket.put(&self.path, std::mem::take(&mut self.filling).into());
             return self.runtime.block_on(whole).map(drop).map_err(explain);

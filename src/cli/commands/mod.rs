@@ -27,11 +27,12 @@ pub use status::status;
 
 pub use output::print;
 
-use self::output::{human_size, table};
+use self::output::table;
 use crate::context::Context;
 use crate::etcd::{EtcdClient, EtcdError, Voter};
 use crate::peers::Asker;
 use crate::protocol::LocalMemberList;
+use crate::util::units::human_size;
 
 /// This member's own list if it has data and its etcd runs, or else a peer's.
 async fn find_cluster(context: &Context) -> Option<LocalMemberList> {

@@ -24,11 +24,3 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [Stri
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
-
-pub fn human_size(bytes: u64) -> String {
-    match bytes {
-        ..0x10_0000 => format!("{} KiB", bytes.div_ceil(1 << 10)),
-        0x10_0000..0x4000_0000 => format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20)),
-        _ => format!("{:.1} GiB", bytes as f64 / f64::from(1 << 30)),
-    }
-}

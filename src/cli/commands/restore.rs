@@ -1,19 +1,23 @@
 //! `snapshot restore --to`.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use serde_json::json;
 
 use super::print;
 use super::snapshot::{Located, locate, open_one};
 use crate::backup::PlainFile;
 use crate::context::Context;
-use crate::etcd::Restore;
+use crate::etcd::{Restore, WAL_RESERVE_BYTES};
 use crate::recovery::create;
 use crate::util::durable;
 use crate::util::files::list;
 use crate::volume::Volume;
+
+const RESERVE_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Makes a data directory that is no member's, for a drill or a look at old data.
 pub async fn restore_to(
@@ -26,7 +30,10 @@ pub async fn restore_to(
     let target = Volume::at(std::path::absolute(directory)?);
     check_target(context, &target, directory)?;
     let existed = target.data_dir.path.exists();
-    let restored = restore(context, which, &target, skip_check).await;
+    let restored = tokio::select! {
+        restored = restore(context, which, &target, skip_check) => restored,
+        error = reserve_runs_out(context, &target) => Err(error),
+    };
     durable::remove(&target.state_dir())?;
     if restored.is_err() && !existed {
         let _may_never_have_been_made = std::fs::remove_dir(&target.data_dir.path);
@@ -53,6 +60,30 @@ fn check_target(context: &Context, target: &Volume, directory: &Path) -> Result<
     Ok(())
 }
 
+/// The restored db and its WAL must fit, beside the reserve of an etcd that shares the file system.
+fn check_room(context: &Context, target: &Volume, db: &File) -> Result<()> {
+    check_reserve(context, target, db.metadata()?.len().saturating_add(WAL_RESERVE_BYTES))
+}
+
+fn check_reserve(context: &Context, target: &Volume, bytes: u64) -> Result<()> {
+    let directory = &target.data_dir.path;
+    context
+        .volume
+        .reserve()
+        .check(directory, bytes)
+        .with_context(|| format!("cannot restore to {}", directory.display()))
+}
+
+/// etcd's own tool does the writing, so the free space is watched from beside it.
+async fn reserve_runs_out(context: &Context, target: &Volume) -> anyhow::Error {
+    loop {
+        tokio::time::sleep(RESERVE_CHECK_INTERVAL).await;
+        if let Err(error) = check_reserve(context, target, 0) {
+            return error;
+        }
+    }
+}
+
 struct Restored {
     location: String,
     revision: u64,
@@ -68,6 +99,7 @@ async fn restore(context: &Context, which: Option<String>, target: &Volume, skip
     let Located { location, opened } = match plain {
         // The file is hashed while etcd's tool copies it.
         Some(PlainFile { file, .. }) => {
+            check_room(context, target, &file)?;
             let restored =
                 Restore { db: &file, revisions_behind: 0, founder: &founder, into }.run(binary, &context.children);
             let (opened, restored) = tokio::join!(open_one(context, which), restored);
@@ -77,6 +109,7 @@ async fn restore(context: &Context, which: Option<String>, target: &Volume, skip
         }
         None => {
             let located = open_one(context, which).await?;
+            check_room(context, target, &located.opened.file)?;
             Restore { db: &located.opened.file, revisions_behind: 0, founder: &founder, into }
                 .run(binary, &context.children)
                 .await?;

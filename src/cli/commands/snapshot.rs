@@ -172,7 +172,7 @@ fn names(items: &[Item]) -> Vec<&str> {
 
 pub async fn list_all(context: &Context, store: Option<String>, as_json: bool) -> Result<()> {
     let store = store_at(context, store)?;
-    let hints = context.cluster_hints();
+    let hints = context.cluster_hints().await;
     let entries = context.with_catalog(&store, |catalog| catalog.entries(&catalog.with_marker(hints)?)).await?;
     show(&entries.iter().map(|entry| Row::of(&store, entry)).collect::<Vec<_>>(), as_json)
 }
@@ -207,7 +207,7 @@ pub async fn verify(context: &Context, snapshots: Vec<String>, as_json: bool) ->
 pub async fn prune(context: &Context, store: Option<String>, is_dry_run: bool, as_json: bool) -> Result<()> {
     become_owner(context)?;
     let retention = context.settings.init.snapshots.retention;
-    let hints = context.cluster_hints();
+    let hints = context.cluster_hints().await;
     let prune = move |catalog: &mut Catalog| {
         catalog.progress = progress::on_terminal("Verifying");
         let hints = catalog.with_marker(hints)?;
@@ -251,7 +251,7 @@ pub(super) async fn open_one(context: &Context, which: Option<String>) -> Result
 
 async fn open_freshest(context: &Context) -> Result<Located> {
     let store = &context.settings.init.snapshots.store;
-    let hints = context.cluster_hints();
+    let hints = context.cluster_hints().await;
     let open = move |catalog: &mut Catalog| {
         catalog.progress = progress::on_terminal("Verifying");
         catalog.freshest(&catalog.with_marker(hints)?)

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures_util::future::join_all;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{find_cluster, human_size, print, table};
 use crate::context::Context;
@@ -14,6 +14,7 @@ use crate::health::conditions::{Condition, name_of};
 use crate::health::control;
 use crate::protocol::upkeep::{Alarm, AlarmKind};
 use crate::protocol::{LocalMemberList, Member};
+use crate::util::progress::Summary;
 
 const INIT_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -30,6 +31,17 @@ struct Status {
     /// By name, for members and for listed names that are not.
     conditions: BTreeMap<String, Condition>,
     set_aside: Vec<SetAside>,
+    /// The long work of this member's init.
+    work: Vec<Summary>,
+}
+
+/// What only the running init knows.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct InitStatus {
+    /// These say since when each has held.
+    conditions: BTreeMap<String, Condition>,
+    work: Vec<Summary>,
 }
 
 #[derive(Serialize)]
@@ -79,11 +91,14 @@ struct SetAside {
 pub async fn status(context: &Context, as_json: bool) -> Result<()> {
     let set_aside = list_set_aside(context)?;
     let mut status = Status { paused: context.pause().await.is_on(), set_aside, ..Status::default() };
-    match find_cluster(context).await {
+    let (list, init) = tokio::join!(find_cluster(context), ask_init(context));
+    let InitStatus { conditions: earlier, work } = init.unwrap_or_default();
+    status.work = work;
+    match list {
         None => {
             status.problem = Some("no member's etcd answers; `etcd-init plan` says what this one waits for".to_owned())
         }
-        Some(list) => add_cluster(context, list, &mut status).await,
+        Some(list) => add_cluster(context, list, &earlier, &mut status).await,
     }
     print(&if as_json { serde_json::to_string_pretty(&status)? } else { as_text(&status) })?;
     if let Some(problem) = status.problem { bail!(problem) } else { Ok(()) }
@@ -109,7 +124,12 @@ fn list_set_aside(context: &Context) -> Result<Vec<SetAside>> {
 }
 
 /// `list` is one member's view, which serves if no voter confirms a list through quorum.
-async fn add_cluster(context: &Context, list: LocalMemberList, status: &mut Status) {
+async fn add_cluster(
+    context: &Context,
+    list: LocalMemberList,
+    earlier: &BTreeMap<String, Condition>,
+    status: &mut Status,
+) {
     let quorum = match super::local_voter(context).await {
         Ok(voter) => Ok(voter.list),
         Err(_) => context.connector.voter_among(&list).await.map(|voter| voter.list),
@@ -120,7 +140,7 @@ async fn add_cluster(context: &Context, list: LocalMemberList, status: &mut Stat
     let members = quorum.map_or(list.members, |quorum| quorum.members);
     let answers = ask(context, &members).await;
     status.members = describe(&members, &answers);
-    status.conditions = conditions(context, &members, &answers, list.cluster_id).await;
+    status.conditions = conditions(context, &members, &answers, list.cluster_id, earlier).await;
     status.leader = status.members.iter().find(|member| member.role == Role::Leader).map(|member| member.name.clone());
 }
 
@@ -144,8 +164,8 @@ async fn conditions(
     members: &[Member],
     answers: &[Answer],
     cluster_id: u64,
+    earlier: &BTreeMap<String, Condition>,
 ) -> BTreeMap<String, Condition> {
-    let earlier = remembered_conditions(context).await.unwrap_or_default();
     let listed =
         context.settings.members.iter().filter(|_| context.settings.has_member_list).map(|listed| &listed.name);
     let mut all: BTreeMap<_, _> =
@@ -157,10 +177,8 @@ async fn conditions(
     all.iter().map(|(name, now)| (name.clone(), now.clone().after(earlier.get(name)))).collect()
 }
 
-async fn remembered_conditions(context: &Context) -> Option<BTreeMap<String, Condition>> {
-    let answer = control::get(context, "/status", INIT_TIMEOUT).await.ok()?;
-    let mut status: serde_json::Value = serde_json::from_str(&answer.text).ok()?;
-    serde_json::from_value(status.get_mut("conditions")?.take()).ok()
+async fn ask_init(context: &Context) -> Option<InitStatus> {
+    serde_json::from_str(&control::get(context, "/status", INIT_TIMEOUT).await.ok()?.text).ok()
 }
 
 fn describe(members: &[Member], answers: &[Answer]) -> Vec<MemberStatus> {
@@ -214,6 +232,7 @@ fn as_text(status: &Status) -> String {
             table(["NAME", "EtcdIsVoter", "REASON", "SINCE"], status.conditions.iter().map(condition_cells))
         ));
     }
+    lines.extend(status.work.iter().map(Summary::to_string));
     lines.extend(status.paused.then(|| "Automatic changes are paused on this member".to_owned()));
     lines.extend(status.set_aside.iter().map(|copy| format!("Set aside: {} ({})", copy.path, human_size(copy.bytes))));
     lines.join("\n")
