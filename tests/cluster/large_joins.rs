@@ -1,7 +1,8 @@
 //! Members whose etcd takes long to load. A throttle makes a small db do for a large one.
 
-use std::fs;
 use std::time::{Duration, Instant};
+
+use etcd_client::AlarmType;
 
 use crate::support::*;
 
@@ -123,12 +124,11 @@ fn with_no_vitals_each_eviction_doubles_the_time_that_a_learner_gets() {
 fn a_founding_has_not_stalled_while_a_member_loads() {
     const PAST_THE_STALL: Duration = Duration::from_secs(26);
     let mut cluster = slow_to_load(1, 3 * KEYS, "30s");
+    // A db with an alarm is restored by a founder alone, and the others get theirs from it.
+    cluster[0].run(&["pause"]).succeeds();
+    cluster.raise_alarm(0, AlarmType::Nospace, cluster.entries(0)[0].id);
     cluster.save_snapshot(0, "db-1");
     cluster.stop(0..1, SIGKILL).wipe(0..1).list(0..3).set("ETCD_DISASTER_RECOVERY", "yes");
-    // Only the founder has the snapshot, so the others get theirs from it.
-    let empty_store = cluster.path("no-snapshots");
-    fs::create_dir(&empty_store).unwrap();
-    (1..3).for_each(|index| _ = cluster[index].set("ETCD_SNAPSHOTS_DIR", &empty_store));
     cluster.start(0..3);
     let throttle = Throttle::new(&cluster[2], 4 * PERCENT);
     cluster[2].logs(&["restoring mvcc store"]);
