@@ -1,5 +1,6 @@
 //! Brings faults about, lifts them, and waits for the cluster to mend itself.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::thread::sleep;
 
@@ -8,10 +9,15 @@ use nix::sys::signal::kill;
 
 use super::disks::Disaster;
 use super::hosts;
+use super::log_pipe::LogPipe;
 use super::schedule::{Fault, Harm, Wave};
 use crate::support::*;
 
 pub struct Chaos {
+    throttles: BTreeMap<usize, Throttle>,
+    frozen_disks: BTreeMap<usize, Frozen>,
+    store: S3,
+    log_pipes: Vec<LogPipe>,
     pub cluster: Cluster,
     pub size: usize,
     /// The most that any init has had resident, in MiB.
@@ -21,16 +27,31 @@ pub struct Chaos {
 }
 
 impl Chaos {
-    pub fn start(security: Security) -> Self {
+    pub fn start(security: Security, keys: usize) -> Self {
         let mut cluster = Cluster::on_subnet(hosts::SUBNET.to_owned(), 3, NEWEST, security);
         hosts::build(&mut cluster);
         // With recovery on, one that starts without need shows as a second history.
         cluster.with_http().set("ETCD_DISASTER_RECOVERY", "yes");
         // So that joiners, and members that lag, get raft snapshots.
         cluster.set("ETCD_SNAPSHOT_COUNT", "300").set("ETCD_SNAPSHOT_CATCHUP_ENTRIES", "100");
+        let mut store = S3::new(&cluster, false);
+        hosts::add_to_switch(&store.server);
+        store.start().serve(&mut cluster, "chaos");
+        cluster.set("ETCD_INIT_SNAPSHOT_INTERVAL", "10s");
+        let log_pipes = cluster.members.iter_mut().map(LogPipe::attach).collect();
         cluster.start(0..3);
-        let mut chaos = Self { cluster, size: 3, peak: 0.0, disaster: None };
+        let mut chaos = Self {
+            throttles: BTreeMap::new(),
+            frozen_disks: BTreeMap::new(),
+            store,
+            log_pipes,
+            cluster,
+            size: 3,
+            peak: 0.0,
+            disaster: None,
+        };
         chaos.converges();
+        chaos.cluster.fill_with_small_keys(0, keys, 100);
         chaos
     }
 
@@ -40,6 +61,8 @@ impl Chaos {
             self.inflict(fault);
             sleep(*lasting);
         }
+        self.lift_slowness();
+        signal_all_of(&mut self.store.server, SIGCONT);
         for member in &mut self.cluster.members[..self.size] {
             hosts::reconnect(member);
             if member.data_dir().join("ballast").exists() {
@@ -54,12 +77,21 @@ impl Chaos {
         sleep(wave.respite);
     }
 
+    fn lift_slowness(&mut self) {
+        self.throttles.clear();
+        self.frozen_disks.clear();
+        self.log_pipes.iter().for_each(LogPipe::drain);
+    }
+
     fn inflict(&mut self, fault: &Fault) {
         match *fault {
             Fault::Kill(at) => self.stop(at, SIGKILL),
             Fault::Stop(at) => self.stop(at, SIGTERM),
             Fault::PowerCut => (0..self.size).for_each(|at| self.stop(at, SIGKILL)),
-            Fault::Pause(at) => signal_all_of(&mut self.cluster[at], SIGSTOP),
+            Fault::Pause(at) => {
+                self.throttles.remove(&at);
+                signal_all_of(&mut self.cluster[at], SIGSTOP);
+            }
             Fault::Partition(ref side) => {
                 for (from, to) in (0..self.size).flat_map(|from| (0..self.size).map(move |to| (from, to))) {
                     if side.contains(&from) != side.contains(&to) {
@@ -68,7 +100,30 @@ impl Chaos {
                 }
             }
             Fault::OneWay(from, to) => hosts::drop_calls(&self.cluster[from], &self.cluster[to]),
-            Fault::FullDisk(at) => hosts::fill_disk(&self.cluster[at]),
+            Fault::FullDisk(at) => {
+                self.frozen_disks.remove(&at);
+                hosts::fill_disk(&self.cluster[at]);
+            }
+            Fault::HungDisk(at) => {
+                self.start_if_stopped(at);
+                self.frozen_disks.entry(at).or_insert_with(|| self.cluster[at].disk.as_ref().unwrap().freeze());
+            }
+            Fault::HungStore => {
+                // So that a rejoin or a recovery meets it too.
+                signal_all_of(&mut self.store.server, SIGSTOP);
+                (0..self.size).for_each(|at| self.start_if_stopped(at));
+            }
+            Fault::FullLog(at) => {
+                self.start_if_stopped(at);
+                // A stop waits for this line.
+                signal_all_of(&mut self.cluster[at], SIGCONT);
+                self.cluster[at].logs(&["Validating settings"]);
+                self.log_pipes[at].fill();
+            }
+            Fault::Throttle(at, percent) => {
+                self.start_if_stopped(at);
+                self.throttles.insert(at, Throttle::new(&self.cluster[at], percent));
+            }
             Fault::Wipe(at) => {
                 self.stop(at, SIGKILL);
                 hosts::wipe_disk(&self.cluster[at]);
@@ -100,9 +155,19 @@ impl Chaos {
         }
     }
 
-    /// An earlier fault of the wave may have stopped or paused it.
+    /// A member that starts has the most to do with its disk, its CPU and its log.
+    fn start_if_stopped(&mut self, at: usize) {
+        if !self.cluster[at].is_started() {
+            self.log_pipes[at].drain();
+            self.cluster[at].start().logs(&["Validating settings"]);
+        }
+    }
+
+    /// An earlier fault of the wave may have stopped, paused or slowed it. A full log stays so.
     fn stop(&mut self, at: usize, signal: Signal) {
         self.note_peak(at);
+        self.throttles.remove(&at);
+        self.frozen_disks.remove(&at);
         let member = &mut self.cluster[at];
         if member.is_started() {
             if signal == SIGTERM {
@@ -118,6 +183,18 @@ impl Chaos {
         let member = &self.cluster[at];
         let peak = member.is_started().then(|| memory_mib(member.pid(), "VmHWM:")).flatten();
         self.peak = self.peak.max(peak.unwrap_or(0.0));
+    }
+
+    pub fn snapshots_saved(&self) -> usize {
+        self.count_in_logs("Saved the scheduled snapshot")
+    }
+
+    pub fn raft_snapshots_loaded(&self) -> usize {
+        self.count_in_logs("applied snapshot")
+    }
+
+    fn count_in_logs(&self, words: &str) -> usize {
+        self.cluster.members.iter().map(|member| member.whole_log().matches(words).count()).sum()
     }
 
     /// With no step of ours, and no init's exit.
@@ -138,6 +215,7 @@ impl Chaos {
 
 impl Drop for Chaos {
     fn drop(&mut self) {
+        self.lift_slowness();
         if std::thread::panicking() {
             self.cluster.members.iter().for_each(hosts::keep_disk);
         }

@@ -50,6 +50,11 @@ pub fn build(cluster: &mut Cluster) {
     }
 }
 
+/// For a server that every member reaches, whatever the partition.
+pub fn add_to_switch(server: &Member) {
+    shell(&format!("ip address add {}/24 dev switch", server.address));
+}
+
 pub fn drop_packets(from: &Member, to: &Member) {
     on(from, &format!("ip rule add to {} table 7", to.address));
 }

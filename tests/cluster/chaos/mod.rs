@@ -1,10 +1,11 @@
-//! Seeded faults under concurrent writers. `CHAOS_SEED` and `CHAOS_FAULTS` choose the run.
+//! Seeded faults under concurrent writers. `CHAOS_SEED`, `CHAOS_FAULTS` and `CHAOS_KEYS` choose the run.
 
 mod disks;
 mod faults;
 mod footprint;
 mod history;
 mod hosts;
+mod log_pipe;
 mod schedule;
 
 use std::time::{Duration, Instant};
@@ -32,11 +33,15 @@ fn setting(name: &str, default: u64) -> u64 {
 
 fn run(security: Security, spares_first: bool) {
     let (seed, wanted) = (setting("CHAOS_SEED", 1), setting("CHAOS_FAULTS", 12) as usize);
-    println!("CHAOS_SEED={seed} CHAOS_FAULTS={wanted}");
+    let keys = setting("CHAOS_KEYS", 2000) as usize;
+    println!("CHAOS_SEED={seed} CHAOS_FAULTS={wanted} CHAOS_KEYS={keys}");
+    let mut chaos = Chaos::start(security, keys);
     // Each of the four tests gets other faults from one seed.
-    let mut schedule =
-        Schedule::new(4 * seed + 2 * u64::from(spares_first) + u64::from(security == Security::Full), spares_first);
-    let mut chaos = Chaos::start(security);
+    let mut schedule = Schedule::new(
+        4 * seed + 2 * u64::from(spares_first) + u64::from(security == Security::Full),
+        spares_first,
+        chaos.cluster[0].disk.is_some(),
+    );
     let mut history = History::record(&chaos.cluster);
     let (mut tally, mut footprints, mut slowest) = (std::collections::BTreeMap::new(), Vec::new(), Duration::ZERO);
 
@@ -58,9 +63,11 @@ fn run(security: Security, spares_first: bool) {
         }
     }
 
+    let snapshots = chaos.snapshots_saved();
     let (acknowledged, lost_in_disasters) = history.finish(&chaos.cluster, chaos.size);
     println!("measured: {} faults, {tally:?}", tally.values().sum::<usize>());
     println!("measured: {acknowledged} acknowledged writes; {lost_in_disasters} lost in rounds that wiped most disks");
+    println!("measured: {snapshots} scheduled snapshots, and {} raft snapshots", chaos.raft_snapshots_loaded());
     println!("measured: the slowest convergence took {slowest:.1?}");
     println!("measured: no init had more than {:.1} MiB resident", chaos.peak);
     if spares_first {

@@ -15,6 +15,14 @@ pub enum Fault {
     /// The first cannot open a connection to the second, which can to the first.
     OneWay(usize, usize),
     FullDisk(usize),
+    /// Its file system is frozen.
+    HungDisk(usize),
+    /// The S3 server takes connections, and answers none.
+    HungStore,
+    /// Nobody reads the pipe that it logs to.
+    FullLog(usize),
+    /// Its etcd gets this percentage of a core.
+    Throttle(usize, u32),
     Wipe(usize),
     Damage(usize, Harm),
     /// By hand, while it runs.
@@ -37,6 +45,10 @@ impl Fault {
     pub fn kind(&self) -> String {
         format!("{self:?}").chars().take_while(char::is_ascii_alphabetic).collect()
     }
+
+    fn is_slowness(&self) -> bool {
+        matches!(self, Self::HungDisk(_) | Self::HungStore | Self::FullLog(_) | Self::Throttle(..))
+    }
 }
 
 /// Faults that overlap, each with the time until the next. All are then lifted.
@@ -52,11 +64,13 @@ pub struct Schedule {
     size: usize,
     /// No member below this is ever stopped.
     first_target: usize,
+    /// A tmpfs cannot be frozen.
+    has_real_disks: bool,
 }
 
 impl Schedule {
-    pub fn new(seed: u64, spares_first: bool) -> Self {
-        Self { random: Rng::with_seed(seed), size: 3, first_target: spares_first.into() }
+    pub fn new(seed: u64, spares_first: bool, has_real_disks: bool) -> Self {
+        Self { random: Rng::with_seed(seed), size: 3, first_target: spares_first.into(), has_real_disks }
     }
 
     /// It starts from a whole cluster. Short of a disaster, it leaves a majority of the disks.
@@ -96,19 +110,28 @@ impl Schedule {
     fn wave(&mut self, mut faults: Vec<Fault>) -> Wave {
         for _ in 0..self.random.usize(usize::from(faults.is_empty())..=2) {
             let (mut members, target) = (self.shuffled(0), self.random.usize(self.first_target..self.size));
-            faults.push(match self.random.u8(..9) {
+            faults.push(match self.random.u8(..13) {
                 0 if self.first_target == 0 => Fault::PowerCut,
                 0..=2 => Fault::Kill(target),
                 3 => Fault::Stop(target),
                 4 => Fault::Pause(members[0]),
                 5 | 6 => Fault::Partition(members.split_off(self.random.usize(1..self.size))),
                 7 => Fault::OneWay(members[0], members[1]),
-                _ => Fault::FullDisk(members[0]),
+                8 => Fault::FullDisk(members[0]),
+                9 if self.has_real_disks => Fault::HungDisk(members[0]),
+                9 | 10 => Fault::HungStore,
+                11 => Fault::FullLog(members[0]),
+                _ => Fault::Throttle(members[0], self.random.u32(2..=20)),
             });
         }
-        // On both sides of an election's one to two seconds.
-        let faults = faults.into_iter().map(|fault| (fault, Duration::from_millis(self.random.u64(..3000)))).collect();
+        let faults = faults.into_iter().map(|fault| (fault.clone(), self.duration_of(&fault))).collect();
         Wave { faults, respite: Duration::from_millis(self.random.u64(..1500)) }
+    }
+
+    /// Most fall on both sides of an election's one to two seconds. Some hangs outlast the init's deadlines.
+    fn duration_of(&mut self, fault: &Fault) -> Duration {
+        let is_long = fault.is_slowness() && self.random.u8(..3) == 0;
+        Duration::from_millis(if is_long { self.random.u64(16_000..36_000) } else { self.random.u64(..3000) })
     }
 
     fn shuffled(&mut self, first: usize) -> Vec<usize> {
