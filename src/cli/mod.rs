@@ -17,7 +17,7 @@ use self::logging::Delivery;
 use self::spellings::{CommandLine, Spelling, normalise};
 use crate::config::{Report, Settings};
 use crate::context::Context;
-use crate::process::{Signals, run_in_foreground};
+use crate::process::{Signals, backstop, run_in_foreground};
 use crate::volume;
 
 pub fn main() -> ! {
@@ -64,8 +64,11 @@ async fn dispatch() -> Result<i32> {
         return Ok(run_in_foreground(signals, commands::etcdctl(settings, arguments)).await);
     }
 
-    volume::locate(&mut settings, &mut report);
     let (children, mut stop) = signals.supervise();
+    if let Command::Run(_) = command {
+        backstop::arm(children.clone(), stop.clone(), settings.init.stop_timeout)?;
+    }
+    volume::locate(&mut settings, &mut report);
     let context = Context::new(settings, children);
     if let Command::Run(_) = command {
         let open_store = if spelling == Spelling::Etcd { OpenStore::Allowed } else { OpenStore::NeedsConsent };

@@ -67,8 +67,10 @@ impl Children {
         command.process_group(0);
         // Only the init speaks to systemd.
         command.env_remove("NOTIFY_SOCKET").env_remove("WATCHDOG_USEC").env_remove("WATCHDOG_PID");
-        // SAFETY: the closure makes one prctl call, which is async-signal-safe and allocates nothing.
-        unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGKILL)?)) };
+        let blocked_here = super::backstop::stop_signals();
+        let prepare = move || Ok(prctl::set_pdeathsig(Signal::SIGKILL).and_then(|()| blocked_here.thread_unblock())?);
+        // SAFETY: the closure makes two system calls, which are async-signal-safe and allocate nothing.
+        unsafe { command.pre_exec(prepare) };
         let mut living = self.living();
         let pid = command.spawn()?.id() as i32;
         let (sender, status) = watch::channel(None);
@@ -112,6 +114,11 @@ impl Children {
                 living.main = None;
             }
         }
+    }
+
+    /// Says whether there is a main child, and it got the signal. A thread that is stuck in a spawn holds the lock.
+    pub(super) fn signal_main_if_free(&self, signal: i32) -> bool {
+        self.0.try_lock().is_ok_and(|living| living.main.inspect(|pid| send(*pid, signal)).is_some())
     }
 
     pub(super) fn forward(&self, signal: i32) {

@@ -1,5 +1,6 @@
 //! The duties of PID 1: children, signals, privileges.
 
+pub mod backstop;
 mod children;
 mod foreground;
 #[cfg(target_env = "gnu")]

@@ -63,6 +63,10 @@ impl Signals {
 pub struct Stop(watch::Receiver<bool>);
 
 impl Stop {
+    pub(super) fn is_requested(&self) -> bool {
+        *self.0.borrow()
+    }
+
     pub async fn requested(&mut self) {
         // The sender lives as long as the runtime.
         let _ = self.0.wait_for(|requested| *requested).await;

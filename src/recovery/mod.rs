@@ -10,7 +10,7 @@ use std::fs::File;
 use std::sync::Arc;
 
 pub use self::sharing::Sharing;
-pub use self::sources::{SourceFinder, Thoroughness};
+pub use self::sources::{Holdings, SourceFinder, Thoroughness};
 use crate::protocol::Source;
 
 /// A source, and its db. An open file cannot be deleted from under a restore.

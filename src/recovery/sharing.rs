@@ -11,13 +11,14 @@ use tracing::{info, warn};
 
 use super::{OpenSource, SourceFinder, create};
 use crate::context::Context;
-use crate::etcd::{Db, RestoreTool, WAL_RESERVE_BYTES, token};
+use crate::etcd::{Db, RestoreTool, token};
 use crate::peers::{DbOffers, Ticket};
 use crate::protocol::side_by_side::{Fetch, HeldDb, Restorer};
 use crate::protocol::{Observation, Source, Sources};
 use crate::util::blocking::{off_thread, on_disk};
 use crate::util::crypto;
 use crate::util::progress::Work;
+use crate::util::reserve::RESERVE_BYTES;
 
 /// It rises whenever a release would make other data from the same db and terms.
 const RECIPE_FORMAT: u32 = 1;
@@ -137,7 +138,7 @@ impl Sharing {
     pub async fn fetch(&mut self, context: &Context, fetch: &Fetch, ticket: &Ticket) -> Result<()> {
         self.fetched = None;
         // The volume will hold the db as it was fetched, and as it is restored.
-        let needed = fetch.db.bytes.saturating_mul(2).saturating_add(WAL_RESERVE_BYTES);
+        let needed = fetch.db.bytes.saturating_mul(2).saturating_add(RESERVE_BYTES);
         let missing = context.on_volume(move |volume| volume.bytes_missing_for(needed)).await;
         let fetched = async {
             ensure!(missing == 0, "the volume needs {} MiB more", missing.div_ceil(1 << 20));

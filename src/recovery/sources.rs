@@ -112,11 +112,6 @@ fn status_for<K: PartialEq>(cached: &Option<Cached<K>>, key: &K) -> SourceStatus
 }
 
 impl SourceFinder {
-    /// What is known so far. This reads no source, but it lists the volume; `known_of` does not.
-    pub fn known(&self, context: &Context, contents: &Contents, reset: Option<&ResetRequest>) -> Result<Sources> {
-        Ok(self.known_of(context, &Self::holdings(&context.volume, contents)?, reset))
-    }
-
     pub fn holdings(volume: &Volume, contents: &Contents) -> Result<Holdings> {
         let mut copies: Vec<_> = volume.set_aside_copies()?.iter().map(SetAside::as_volume).collect();
         if matches!(contents, Contents::DbWithoutWal) {
@@ -126,8 +121,8 @@ impl SourceFinder {
         Ok(Holdings { copies, inodes, reset_file_inode: inode(&volume.reset_file()) })
     }
 
-    /// This does no I/O.
-    pub fn known_of(&self, context: &Context, holdings: &Holdings, reset: Option<&ResetRequest>) -> Sources {
+    /// What is known so far. This does no I/O.
+    pub fn known(&self, context: &Context, holdings: &Holdings, reset: Option<&ResetRequest>) -> Sources {
         let init = &context.settings.init;
         let status = |place: &Place| place.finding.as_ref().map_or(SourceStatus::Pending, |found| found.status.clone());
         let mut sources = Sources::default();

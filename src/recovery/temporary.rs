@@ -17,12 +17,14 @@ use crate::net::tls::Target;
 use crate::process::Status;
 use crate::protocol::url::{Scheme, Url};
 use crate::util::backoff::Backoff;
+use crate::util::blocking::on_disk;
 use crate::util::durable;
 use crate::volume::Volume;
 use crate::volume::socket_dir::SocketDir;
 
 /// Only a clean stop flushes the db, so this is far above what one takes.
 const STOP_TIMEOUT: Duration = Duration::from_secs(300);
+const CONFIG_FILE: &str = "etcd.yaml";
 /// The options that are kept from the founder's.
 const INHERITED: [&str; 8] = [
     "name",
@@ -58,12 +60,17 @@ pub async fn run<T>(
     data: &Volume,
     work: impl AsyncFnOnce(&EtcdClient) -> Result<T>,
 ) -> Result<T> {
-    let socket_dir = SocketDir::new(data)?;
     let mut options = private_options(founder, &data.data_dir);
-    add_root_certificate(&mut options, socket_dir.path())?;
-    let config_path = socket_dir.path().join("etcd.yaml");
-    let config = EtcdConfig::new(&options, context.config_version().await?, &mut Report::default());
-    durable::write_unsynced(&config_path, config.yaml().as_bytes())?;
+    let (staged, version) = (data.clone(), context.config_version().await?);
+    let write_files = move || {
+        let socket_dir = SocketDir::new(&staged)?;
+        add_root_certificate(&mut options, socket_dir.path())?;
+        let config = EtcdConfig::new(&options, version, &mut Report::default());
+        durable::write_unsynced(&socket_dir.path().join(CONFIG_FILE), config.yaml().as_bytes())?;
+        anyhow::Ok((socket_dir, options))
+    };
+    let (socket_dir, options) = on_disk(write_files).await?;
+    let config_path = socket_dir.path().join(CONFIG_FILE);
     let mut command = Binary::command(&context.binary()?.path);
     command.arg("--config-file").arg(&config_path).current_dir(socket_dir.path());
     let (mut etcd, output) = context.children.spawn_quiet(&mut command, Stdio::null())?;
@@ -78,7 +85,8 @@ pub async fn run<T>(
         result = async { work(&until_it_serves(&connector, &url).await).await } => result?,
     };
     ensure!(etcd.stop(STOP_TIMEOUT).await.is_some(), "the temporary etcd did not stop");
-    durable::remove(&data.state_dir())?;
+    let state_dir = data.state_dir();
+    on_disk(move || durable::remove(&state_dir)).await?;
     Ok(result)
 }
 

@@ -1,11 +1,11 @@
 //! Finds out why etcd ended. Only evidence makes it damage: in the files, or in etcd's own words.
 
+use anyhow::Result;
 use tracing::{error, warn};
 
 use crate::etcd::log_lines::{FatalCause, FatalMessage};
 use crate::protocol::Exit;
 use crate::tasks::PreLaunchState;
-use crate::util::blocking::off_thread;
 use crate::volume::Volume;
 
 pub struct ExitDiagnosis {
@@ -14,30 +14,34 @@ pub struct ExitDiagnosis {
     pub damage: Option<String>,
 }
 
-pub async fn diagnose(
+/// This may read every file. `None` means that etcd left no data, and had room for it.
+pub fn diagnose(
     volume: &Volume,
     status: i32,
     had_voted: bool,
     message: &FatalMessage,
     before: &PreLaunchState,
-) -> ExitDiagnosis {
+) -> Result<Option<ExitDiagnosis>> {
     let exit = Exit { status, had_voted, disk_was_full: ran_out_of_disk(volume, status, message) };
+    if !volume.data_dir.has_wal()? && !exit.disk_was_full {
+        return Ok(None);
+    }
     if message.cause == FatalCause::PermissionDenied {
         // Reading the files fails with an error that names the file, its owner and the fix.
-        let _not_damage = damage_in_files(volume, message).await;
+        let _not_damage = damage_in_files(volume, message);
     }
     let damage = if status == 0 || exit.disk_was_full || message.cause.blames_the_machine() {
         None
     } else if let Some(damage) = damage_that_etcd_would_run_on(volume, message, before) {
         note_or_return(volume, damage)
     } else {
-        damage_in_files(volume, message).await
+        damage_in_files(volume, message)
     };
-    ExitDiagnosis { exit, damage }
+    Ok(Some(ExitDiagnosis { exit, damage }))
 }
 
 /// The init does not hear what etcd sends to systemd's journal, so after a failure with no message the volume decides.
-pub fn ran_out_of_disk(volume: &Volume, status: i32, message: &FatalMessage) -> bool {
+fn ran_out_of_disk(volume: &Volume, status: i32, message: &FatalMessage) -> bool {
     message.cause == FatalCause::DiskFull || (status != 0 && message.text.is_empty() && volume.is_full())
 }
 
@@ -56,9 +60,8 @@ fn note_or_return(volume: &Volume, damage: String) -> Option<String> {
 }
 
 /// Files that cannot be read are logged, and are not damage.
-async fn damage_in_files(volume: &Volume, message: &FatalMessage) -> Option<String> {
-    let data_dir = volume.data_dir.clone();
-    match off_thread(move || data_dir.find_damage()).await {
+fn damage_in_files(volume: &Volume, message: &FatalMessage) -> Option<String> {
+    match volume.data_dir.find_damage() {
         Ok(None) if message.cause == FatalCause::Damage => Some(format!("etcd says {:?}", message.text)),
         Ok(found) => found,
         Err(error) => {

@@ -115,7 +115,7 @@ impl FenceWatcher {
     /// A member that has a leader can ask its own etcd for a quorum. Without one, that call would only time out.
     async fn observe(&self, has_leader: bool) -> Result<Observation> {
         let mut observer = Observer::new(&self.context, None);
-        let mut seen = observer.look_at_volume(false)?;
+        let mut seen = observer.look_at_volume(false).await?;
         let own_list = self.etcd.member_list().await;
         let (Contents::Data(data), Ok(own_list)) = (&mut seen.volume.contents, own_list) else {
             // etcd is still loading its data.

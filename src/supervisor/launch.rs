@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result};
 use tempfile::TempDir;
 use tracing::{info, warn};
 
-use crate::config::{self, EtcdConfig, Options, Report, member_list};
+use crate::config::{self, EtcdConfig, InitSettings, Options, Report, member_list};
 use crate::context::Context;
 use crate::etcd::{Binary, LogForwarder, PRIVATE_SOCKET, capabilities};
 use crate::net::Listeners;
@@ -95,7 +95,7 @@ impl Launch {
             let public = options.text("listen-client-urls").unwrap_or_default();
             options.set("listen-client-urls", format!("{public},unix://{PRIVATE_SOCKET}"));
             options.make_paths_absolute();
-            let directory = SocketDir::new(&context.volume)?;
+            let directory = context.on_volume(SocketDir::new).await?;
             command.current_dir(directory.path());
             socket_dir = Some(directory);
         }
@@ -105,12 +105,16 @@ impl Launch {
             let vacated = ["listen-client-urls", "listen-client-http-urls"];
             probes = peers::answer_liveness_probes(&context.settings, &vacated).ok();
         }
-        auto_tls::renew_expired(&context.settings);
         let log = LogForwarder::attach(&mut command, &mut options)?;
 
         info!("Generating etcd config file using env variables");
         let config = EtcdConfig::new(&options, context.config_version().await?, &mut Report::default());
-        let config_file = ConfigFile::write(context, config.yaml().as_bytes())?;
+        let (settings, yaml) = (context.settings.clone(), config.yaml());
+        let prepare_files = move |volume: &Volume| {
+            auto_tls::renew_expired(&settings);
+            ConfigFile::write(&settings.init, volume, yaml.as_bytes())
+        };
+        let config_file = context.on_volume(prepare_files).await?;
         command.arg("--config-file").arg(&config_file.path).args(&config.flags);
         let etcd = context.children.spawn_main(&mut command).with_context(|| {
             format!("cannot run {:?}; set ETCD_INIT_ETCD_BIN to etcd's path", command.get_program())
@@ -133,8 +137,7 @@ fn hide_from_clients(options: &mut Options) {
 
 impl ConfigFile {
     /// It goes to `ETCD_CONF_FILE`, unless that is the user's or read-only. Then it goes to a private place.
-    fn write(context: &Context, yaml: &[u8]) -> Result<Self> {
-        let init = &context.settings.init;
+    fn write(init: &InitSettings, volume: &Volume, yaml: &[u8]) -> Result<Self> {
         let path = std::path::absolute(init.conf_file())?;
         if !config::belongs_to_user(&path) {
             // The default place exists only in the image, and is neither made nor missed elsewhere.
@@ -148,7 +151,7 @@ impl ConfigFile {
                 Err(_) => {}
             }
         }
-        if let Ok(path) = write_privately(&context.volume.state_dir(), yaml) {
+        if let Ok(path) = write_privately(&volume.state_dir(), yaml) {
             return Ok(Self { path, _temporary_dir: None });
         }
         let directory = socket_dir::temporary_dir()?;

@@ -10,6 +10,7 @@ pub mod preflight;
 mod runner;
 mod standby;
 mod start;
+mod volume_reading;
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -21,7 +22,7 @@ use tracing::{error, info, warn};
 pub use self::observe::Observer;
 pub use self::start::found_if_alone;
 
-use self::diagnose::{ExitDiagnosis, diagnose, ran_out_of_disk};
+use self::diagnose::{ExitDiagnosis, diagnose};
 use self::launch::{Launch, Launched};
 use self::runner::TaskRunner;
 use crate::context::{Context, RunningEtcd};
@@ -30,7 +31,8 @@ use crate::health::{self, Notifier};
 use crate::process::{Child, Status, Stop};
 use crate::protocol::{Action, Exit, Member, Plan, Reason};
 use crate::tasks::{self, PreLaunchState, Restart, TaskContext};
-use crate::volume::Claim;
+use crate::util::blocking::off_thread;
+use crate::volume::{Claim, Volume};
 
 /// A join fails when the member list changes under it. One that keeps failing on the same list has another cause, such
 /// as a port that is taken.
@@ -134,7 +136,7 @@ impl Supervisor {
             if launch.joining.is_some() {
                 self.had_voted = false;
             }
-            let run = self.run_etcd(&launch).await?;
+            let Some(run) = self.run_etcd(&launch).await? else { return Ok(0) };
             if let Some(code) = self.after_run(launch, run).await? {
                 return Ok(code);
             }
@@ -148,10 +150,17 @@ impl Supervisor {
         start::next_launch(&self.context, &mut self.claim, self.last_exit.take()).await
     }
 
-    async fn run_etcd(&mut self, launch: &Launch) -> Result<FinishedRun> {
+    /// `None` if a stop came before etcd had started.
+    async fn run_etcd(&mut self, launch: &Launch) -> Result<Option<FinishedRun>> {
         let context = &self.context;
-        let before = PreLaunchState::of(&context.volume.data_dir);
-        let mut launched = launch.spawn(context).await?;
+        let start = async {
+            let before = context.on_volume(|volume| PreLaunchState::of(&volume.data_dir)).await;
+            anyhow::Ok((before, launch.spawn(context).await?))
+        };
+        let (before, mut launched) = tokio::select! {
+            started = start => started?,
+            () = self.stop.requested() => return Ok(None),
+        };
         let socket_dir = launched.socket_dir.as_ref().map(|directory| directory.path().to_owned());
         let events = launched.log.events.clone();
         let etcd = Rc::new(RunningEtcd::new(launched.etcd.pid(), events, context, socket_dir));
@@ -180,7 +189,7 @@ impl Supervisor {
         if let Some(probes) = launched.probes {
             probes.close().await;
         }
-        Ok(FinishedRun { event, status, fatal_message: launched.log.fatal_message().await, before })
+        Ok(Some(FinishedRun { event, status, fatal_message: launched.log.fatal_message().await, before }))
     }
 
     /// Returns the status to exit with, or `None` to decide anew how to start.
@@ -206,13 +215,14 @@ impl Supervisor {
         warn!("etcd {status}");
         let Status::Exited(code) = status else { return Ok(Some(status.code())) };
 
-        let volume = &self.context.volume;
-        if volume.data_dir.has_wal()? || ran_out_of_disk(volume, code, &run.fatal_message) {
-            let diagnosis = diagnose(volume, code, self.had_voted, &run.fatal_message, &run.before);
-            tokio::select! {
-                diagnosis = diagnosis => self.last_exit = Some(diagnosis),
-                () = self.stop.requested() => return Ok(Some(0)),
-            }
+        let volume = self.context.volume.clone();
+        let had_voted = self.had_voted;
+        let diagnosis = off_thread(move || diagnose(&volume, code, had_voted, &run.fatal_message, &run.before));
+        tokio::select! {
+            diagnosis = diagnosis => self.last_exit = diagnosis?,
+            () = self.stop.requested() => return Ok(Some(0)),
+        }
+        if self.last_exit.is_some() {
             return Ok(None);
         }
         let Some(members) = launch.joining else { return Ok(Some(code)) };
@@ -286,8 +296,9 @@ async fn exit_code_after_stop(context: &Context, status: Option<Status>) -> i32 
 
 /// A stop often follows a hook that removed the member, whose etcd may then end with any status.
 async fn was_removed(context: &Context) -> bool {
-    let Ok(contents) = context.volume.contents() else { return false };
-    let Some(identity) = contents.data().and_then(|data| data.identity) else { return false };
-    let known = observe::others_in(&contents);
-    tokio::time::timeout(REMOVAL_CHECK_TIMEOUT, context.peers.has_any_removed(identity, known)).await.unwrap_or(false)
+    let check = async {
+        let contents = context.on_volume(Volume::contents).await.ok()?;
+        Some(context.peers.has_any_removed(contents.data()?.identity?, observe::others_in(&contents)).await)
+    };
+    tokio::time::timeout(REMOVAL_CHECK_TIMEOUT, check).await == Ok(Some(true))
 }

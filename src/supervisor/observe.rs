@@ -6,14 +6,15 @@ use std::hash::{BuildHasher, RandomState};
 use anyhow::Result;
 
 use super::diagnose::ExitDiagnosis;
+use super::volume_reading::{ForReport, VolumeReading};
 use crate::context::Context;
 use crate::etcd::{EtcdClient, token};
 use crate::peers::{self, Announcement, Asker, Ticket};
 use crate::protocol::reset::ResetRequest;
 use crate::protocol::roster::ListedMember;
 use crate::protocol::{
-    Contents, Endorsement, FormerAddress, Journal, Leftovers, Observation, OwnAddress, OwnState, PeerReport, Plan,
-    Policy, Signs, VolumeState, admission, decide, moved,
+    Contents, Endorsement, FormerAddress, Leftovers, Observation, OwnAddress, OwnState, Pause, PeerReport, Plan,
+    Policy, Signs, Sources, VolumeState, admission, decide, moved,
 };
 use crate::recovery::{Sharing, SourceFinder, Thoroughness};
 
@@ -45,6 +46,8 @@ pub struct Observer<'a> {
     pub(super) sources: SourceFinder,
     pub(super) sharing: Sharing,
     reset: Option<ResetRequest>,
+    /// As of the last look at the volume.
+    for_report: ForReport,
     /// Hashes this member's report for its peers, who learn from that only when it changes.
     hasher: RandomState,
     /// A dry run changes nothing. It opens no waiting room, so it cannot meet itself.
@@ -63,6 +66,7 @@ impl<'a> Observer<'a> {
             sources: SourceFinder::default(),
             sharing: Sharing::default(),
             reset: None,
+            for_report: ForReport::default(),
             hasher: RandomState::new(),
             is_dry_run: false,
         }
@@ -75,19 +79,21 @@ impl<'a> Observer<'a> {
 
     /// The plan that a start would follow now.
     pub async fn plan(&mut self, is_in_use: bool) -> Result<Plan> {
-        let mut seen = self.look_at_volume(is_in_use)?;
+        let mut seen = self.look_at_volume(is_in_use).await?;
         Ok(match Decision::without_peers(&seen) {
             Some(decision) => decision.plan,
-            None => self.ask_around(&mut seen).await?.plan,
+            None => self.ask_around(&mut seen).await.plan,
         })
     }
 
     /// An observation in which every peer is silent.
-    pub fn look_at_volume(&mut self, is_in_use: bool) -> Result<Observation> {
-        let Context { settings, volume, .. } = self.context;
-        let mut contents = if is_in_use { Contents::InUse } else { volume.contents()? };
+    pub async fn look_at_volume(&mut self, is_in_use: bool) -> Result<Observation> {
+        let settings = &self.context.settings;
+        let VolumeReading { mut contents, reset, has_pause_file, bytes_missing, is_full, for_report } =
+            self.context.on_volume(move |volume| VolumeReading::of(volume, is_in_use)).await?;
+        self.for_report = for_report;
         if !self.is_dry_run || self.reset.is_none() {
-            self.reset = match volume.reset_request() {
+            self.reset = match reset {
                 // A request that cannot be read must not keep a member with data from starting.
                 Err(_) if contents.data().is_some() => None,
                 request => request?,
@@ -98,23 +104,23 @@ impl<'a> Observer<'a> {
         {
             data.damage = self.last_exit.as_ref().and_then(|diagnosis| diagnosis.damage.clone());
         }
-        let journal = volume.journal().unwrap_or_default();
+        let journal = &self.for_report.journal;
         let policy = Policy {
-            pause: crate::protocol::Pause::new(settings.init.paused || volume.has_pause_file()),
+            pause: Pause::new(settings.init.paused || has_pause_file),
             uses_etcd_discovery: settings.etcd_discovery_option().is_some(),
             is_unlisted: settings.own_listing().is_none(),
             token_hash: token::hash(settings),
             standby_learners: settings.init.standby_learners.clone(),
         };
         Ok(Observation {
-            me: self.own_report(&contents, &policy, &journal)?,
+            me: self.own_report(&contents, &policy),
             policy,
             volume: VolumeState {
                 contents,
                 is_rejoining: journal.data_is_a_replacement(),
-                confirmed_peer_urls: journal.confirmed_peer_urls,
-                bytes_missing: volume.bytes_missing_for_rejoin(journal.joining),
-                is_full: volume.is_full(),
+                confirmed_peer_urls: journal.confirmed_peer_urls.clone(),
+                bytes_missing,
+                is_full,
             },
             exit: self.last_exit.as_ref().map(|diagnosis| diagnosis.exit),
             own_address: OwnAddress::Silent,
@@ -124,14 +130,17 @@ impl<'a> Observer<'a> {
         })
     }
 
-    fn own_report(&self, contents: &Contents, policy: &Policy, journal: &Journal) -> Result<PeerReport> {
-        let mut leftovers = None;
-        if contents.lacks_wal() {
-            let mut sources = self.sources.known(self.context, contents, self.reset.as_ref())?;
+    /// `None` while data is in use.
+    fn known_sources(&self) -> Option<Sources> {
+        Some(self.sources.known(self.context, self.for_report.holdings.as_ref()?, self.reset.as_ref()))
+    }
+
+    fn own_report(&self, contents: &Contents, policy: &Policy) -> PeerReport {
+        let leftovers = self.known_sources().map(|mut sources| {
             // A dry run names the copy that would win, and leaves open who restores it.
             sources.restorer = self.sharing.restorer(self.context, &sources).filter(|_| !self.is_dry_run);
-            leftovers = Some(Leftovers { signs: self.signs_of_earlier_cluster(contents)?, sources });
-        }
+            Leftovers { signs: self.signs_of_earlier_cluster(contents), sources }
+        });
         let state = OwnState {
             name: self.context.settings.name.clone(),
             peer_urls: self.context.peer_urls(),
@@ -139,26 +148,26 @@ impl<'a> Observer<'a> {
             endorses: self.endorsement.as_ref().map(|endorsement| endorsement.founding.clone()),
             recovery_is_on: self.context.settings.init.recovery,
             pause: policy.pause,
-            journal,
+            journal: &self.for_report.journal,
             reset: self.reset.as_ref(),
             leftovers,
         };
-        Ok(state.report())
+        state.report()
     }
 
-    fn signs_of_earlier_cluster(&self, contents: &Contents) -> Result<Signs> {
+    fn signs_of_earlier_cluster(&self, contents: &Contents) -> Signs {
         let Context { settings, volume, .. } = self.context;
         let data_dir = &volume.data_dir;
-        let newest_copy = volume.set_aside_copies()?.pop();
-        Ok(Signs {
+        let newest_copy = self.for_report.newest_copy.as_ref();
+        Signs {
             db_without_wal: matches!(contents, Contents::DbWithoutWal)
                 .then(|| format!("{} has no WAL in {}", data_dir.db_path().display(), data_dir.wal_dir().display())),
-            set_aside_data: newest_copy.map(|copy| format!("data is set aside in {}", copy.path.display())),
+            set_aside_data: newest_copy.map(|copy| format!("data is set aside in {}", copy.display())),
             declared_existing: settings
                 .declared_existing
                 .then(|| format!("{} is existing", settings.options.origin("initial-cluster-state"))),
             store_marker: self.sources.marker_location().map(|place| format!("{place} shows that one used this store")),
-        })
+        }
     }
 
     /// This member's report, with every member that it can name.
@@ -176,26 +185,26 @@ impl<'a> Observer<'a> {
     }
 
     /// Completes `seen`, as far as the decision needs.
-    pub(super) async fn ask_around(&mut self, seen: &mut Observation) -> Result<Decision> {
+    pub(super) async fn ask_around(&mut self, seen: &mut Observation) -> Decision {
         if let Some(found) = self.ask_former_address(seen).await {
             seen.former_address = found;
             if let Some(decision) = Decision::without_peers(seen) {
-                return Ok(decision);
+                return decision;
             }
         }
         self.survey(seen).await;
         if seen.running_peers().next().is_none() {
             if seen.all_are_empty() {
-                self.examine_sources(seen).await?;
+                self.examine_sources(seen).await;
                 if seen.me.peer_urls.len() > 1 {
                     self.ask_own_address(seen).await;
                 }
             }
-            return Ok(Decision { plan: decide(seen), voter: None });
+            return Decision { plan: decide(seen), voter: None };
         }
         self.ask_own_address(seen).await;
         if let Some(decision) = Decision::without_peers(seen) {
-            return Ok(decision);
+            return decision;
         }
         let voter = self.seek_quorum(seen).await;
         if let Ok(quorum) = &seen.quorum
@@ -207,7 +216,7 @@ impl<'a> Observer<'a> {
         if let Some(diagnosis) = &mut self.last_exit {
             diagnosis.exit = diagnosis.exit.after_observing(seen);
         }
-        Ok(Decision { plan: decide(seen), voter })
+        Decision { plan: decide(seen), voter }
     }
 
     async fn ask_own_address(&self, seen: &mut Observation) {
@@ -235,21 +244,18 @@ impl<'a> Observer<'a> {
     }
 
     /// Looks at what this member could found from, and says so in its report.
-    pub async fn examine_sources(&mut self, seen: &mut Observation) -> Result<()> {
+    pub async fn examine_sources(&mut self, seen: &mut Observation) {
         let thoroughness = if self.is_dry_run { Thoroughness::DryRun } else { Thoroughness::Full };
         self.sources.examine(self.context, seen, self.reset.as_ref(), thoroughness).await;
-        if !self.is_dry_run {
-            let sources = self.sources.known(self.context, &seen.volume.contents, self.reset.as_ref())?;
+        if let Some(sources) = self.known_sources().filter(|_| !self.is_dry_run) {
             self.sharing.assess(self.context, seen, &sources, &self.sources).await;
         }
-        let journal = self.context.volume.journal().unwrap_or_default();
-        seen.me = self.own_report(&seen.volume.contents, &seen.policy, &journal)?;
-        Ok(())
+        seen.me = self.own_report(&seen.volume.contents, &seen.policy);
     }
 
     /// Tries each cluster that answered: this member's own first, then any that may have taken its place.
     pub(super) async fn seek_quorum(&self, seen: &mut Observation) -> Option<EtcdClient> {
-        let own_cluster = self.context.volume.data_dir.identity().map(|identity| identity.cluster_id);
+        let own_cluster = seen.volume.contents.data().and_then(|data| data.identity).map(|own| own.cluster_id);
         let mut lists: Vec<_> = seen.member_lists().cloned().collect();
         // Of each cluster the fullest list is kept: a joiner that has applied nothing knows nobody's client URLs.
         lists.sort_by_key(|list| {

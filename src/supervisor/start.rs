@@ -14,7 +14,7 @@ use super::standby::StandbyListeners;
 use crate::context::Context;
 use crate::protocol::{Action, Contents, Plan};
 use crate::util::backoff::Backoff;
-use crate::volume::Claim;
+use crate::volume::{Claim, Volume};
 
 /// Each try at a founding costs a whole restore, so the delay between tries doubles.
 const MIN_FOUNDING_RETRY_DELAY: Duration = Duration::from_secs(1);
@@ -30,7 +30,9 @@ pub async fn next_launch(
     claim: &mut Option<Claim>,
     last_exit: Option<ExitDiagnosis>,
 ) -> Result<Option<Launch>> {
-    if last_exit.as_ref().is_some_and(|diagnosis| diagnosis.exit.disk_was_full) && !context.volume.is_full() {
+    if last_exit.as_ref().is_some_and(|diagnosis| diagnosis.exit.disk_was_full)
+        && !context.on_volume(Volume::is_full).await
+    {
         warn!("etcd ran out of disk, and the volume has room. If this repeats, check its inodes and quota");
         tokio::time::sleep(DISK_FULL_RETRY_DELAY).await;
     }
@@ -41,19 +43,16 @@ pub async fn next_launch(
     let mut founding_retry_delay = MIN_FOUNDING_RETRY_DELAY;
     loop {
         if claim.is_none() {
-            *claim = context.volume.claim()?;
-            if claim.is_some() {
-                context.volume.set_aside_damaged_files();
-            }
+            *claim = context.on_volume(claim_and_tidy).await?;
         }
-        let mut seen = observer.look_at_volume(claim.is_none() || context.volume.data_dir.is_open_in_etcd())?;
+        let mut seen = observer.look_at_volume(claim.is_none() || is_open_in_etcd(context).await).await?;
         let decision = match Decision::without_peers(&seen) {
             Some(decision) => decision,
             None => {
                 // The report is published before any peer is asked. A founding depends on that order.
                 let published = seen.me.clone();
                 listeners.announce(context, observer.announcement(&seen));
-                let decision = observer.ask_around(&mut seen).await?;
+                let decision = observer.ask_around(&mut seen).await;
                 act::drop_obsolete_reset(context, &seen).await?;
                 listeners.offer(observer.sharing.offers(&seen));
                 seen.me = seen.me.before_taking(&decision.plan.action);
@@ -100,6 +99,14 @@ pub async fn next_launch(
     }
 }
 
+fn claim_and_tidy(volume: &Volume) -> Result<Option<Claim>> {
+    Ok(volume.claim()?.inspect(|_| volume.set_aside_damaged_files()))
+}
+
+async fn is_open_in_etcd(context: &Context) -> bool {
+    context.on_volume(|volume| volume.data_dir.is_open_in_etcd()).await
+}
+
 /// Takes the step that etcd was stopped for, and says whether that worked. If not, etcd starts again and the step comes up
 /// again.
 pub async fn follow(context: &Context, plan: &Plan) -> bool {
@@ -114,9 +121,9 @@ pub async fn follow(context: &Context, plan: &Plan) -> bool {
 pub async fn found_if_alone(context: &Context) -> Result<()> {
     let claim = context.volume.claim()?;
     let mut observer = Observer::new(context, None);
-    let mut seen = observer.look_at_volume(claim.is_none() || context.volume.data_dir.is_open_in_etcd())?;
+    let mut seen = observer.look_at_volume(claim.is_none() || is_open_in_etcd(context).await).await?;
     if matches!(seen.volume.contents, Contents::Empty) && context.settings.others().next().is_none() {
-        let decision = observer.ask_around(&mut seen).await?;
+        let decision = observer.ask_around(&mut seen).await;
         if matches!(decision.plan.action, Action::CreateCluster(_)) {
             plan_logger::log_step(&decision.plan);
             act::take(context, &decision, &mut observer).await?;

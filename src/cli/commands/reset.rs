@@ -40,7 +40,7 @@ pub async fn reset(context: &Context, from: Origin, without: Vec<String>, is_con
     let member_id = context.volume.data_dir.identity().map(|identity| identity.member_id);
     let mut request = ResetRequest { without, member_id, ..ResetRequest::default() };
     let mut observer = Observer::dry_run(context, Some(request.clone()));
-    let mut seen = observer.look_at_volume(false)?;
+    let mut seen = observer.look_at_volume(false).await?;
     observer.survey(&mut seen).await;
     if let Some(stranger) = request.without.iter().find(|name| seen.peers.iter().all(|peer| peer.name != **name)) {
         let names: Vec<_> = seen.peers.iter().map(|peer| peer.name.as_str()).collect();
@@ -81,7 +81,7 @@ async fn choose_source(
 ) -> Result<ChosenSource> {
     Ok(match from {
         Origin::Freshest => {
-            observer.examine_sources(seen).await?;
+            observer.examine_sources(seen).await;
             ChosenSource { source: ResetSource::Freshest, file: None, lines: describe_freshest(context, seen)? }
         }
         Origin::Data => {
