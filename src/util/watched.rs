@@ -58,13 +58,25 @@ impl Pulse {
         result
     }
 
-    /// Gives more time to a step that cannot show its progress.
-    pub fn with_extra_time<T>(&self, extra: Duration, step: impl FnOnce() -> T) -> T {
-        self.extra_seconds.store(extra.as_secs(), Relaxed);
-        let result = step();
-        self.beat();
-        self.extra_seconds.store(0, Relaxed);
-        result
+    /// Gives more time to a step that cannot show its progress, until the result is dropped.
+    pub fn allow_extra(&self, time: Duration) -> ExtraTime<'_> {
+        let extra = ExtraTime(self);
+        extra.set(time);
+        extra
+    }
+}
+
+pub struct ExtraTime<'a>(&'a Pulse);
+
+impl ExtraTime<'_> {
+    pub fn set(&self, time: Duration) {
+        self.0.extra_seconds.store(time.as_secs(), Relaxed);
+    }
+}
+
+impl Drop for ExtraTime<'_> {
+    fn drop(&mut self) {
+        self.set(Duration::ZERO);
     }
 }
 

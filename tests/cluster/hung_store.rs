@@ -150,3 +150,14 @@ fn slow_transfers_finish_and_show_their_progress() {
     assert_eq!(cluster.get(0, "key").as_deref(), Some("value"));
     assert!(!cluster[0].log().contains("the snapshot store is unknown"));
 }
+
+/// The parts fill every buffer, and the last bytes of each take longer to leave than a store may take nothing.
+#[test]
+fn a_save_in_parts_over_a_crawling_link_ends_only_after_minutes() {
+    let mut cluster = Cluster::plain(1);
+    let (s3, ()) = s3_behind(&mut cluster, |listener, to| Proxy::throttle(listener, to, 160_000));
+    cluster.form(1);
+    cluster.fill(0, 18);
+    cluster.save(0);
+    assert_eq!(s3.list("prod").len(), 1);
+}

@@ -129,7 +129,10 @@ impl Write for Partial {
 impl Upload for Partial {
     fn finish(self: Box<Self>) -> Result<()> {
         let flush_time = Duration::from_secs(self.written / SLOWEST_FLUSH_BYTES_PER_SECOND);
-        self.pulse.with_extra_time(flush_time, || self.file.as_file().sync_all())?;
+        let extra_time = self.pulse.allow_extra(flush_time);
+        self.file.as_file().sync_all()?;
+        self.pulse.beat();
+        drop(extra_time);
         self.pulse.check_wanted()?;
         self.file.persist(&self.path).map_err(|failed| failed.error)?;
         Ok(durable::sync_parent(&self.path)?)

@@ -30,6 +30,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const READ_SILENCE: Duration = Duration::from_secs(10);
 /// The last bytes of a write leave the kernel's buffer unseen, and the server may then join the parts.
 const WRITE_SILENCE: Duration = Duration::from_secs(60);
+/// The kernel's buffer can hold half a part. So where a link took long over the bytes so far, it gets as long again, up
+/// to this, before it counts as silent.
+const MAX_DRAIN_TIME: Duration = Duration::from_secs(60);
 /// Requests that follow a silence this closely fail at once, or a listing would wait again for each file.
 const SILENCE_MEMORY: Duration = Duration::from_secs(1);
 /// A body is handed over in such pieces, each of which shows that the link has taken the one before.
@@ -145,6 +148,8 @@ impl HttpService for Service {
         *request.body_mut() = Some(in_pieces(body, piece_taken.clone()));
 
         let mut response = std::pin::pin!(self.client.execute(request));
+        let (began, mut drain_time) = (Instant::now(), Duration::ZERO);
+        let extra_time = self.pulse.allow_extra(drain_time);
         loop {
             tokio::select! {
                 biased;
@@ -153,8 +158,12 @@ impl HttpService for Service {
                     self.pulse.beat();
                     return Ok(response.map(|body| watched(body, limit, self.pulse.clone())));
                 }
-                () = piece_taken.notified() => self.pulse.beat(),
-                () = tokio::time::sleep(limit) => {
+                () = piece_taken.notified() => {
+                    drain_time = began.elapsed().min(MAX_DRAIN_TIME);
+                    extra_time.set(drain_time);
+                    self.pulse.beat();
+                }
+                () = tokio::time::sleep(limit + drain_time) => {
                     *last_silence() = Some((Instant::now(), limit));
                     return Err(silence(limit));
                 }
