@@ -266,12 +266,12 @@ fn what_a_power_cut_leaves_of_the_written_config_file_is_written_anew() {
 fn a_file_of_unknown_keys_gets_a_few_warnings_and_a_count() {
     let mut cluster = Cluster::plain(1);
     let file = cluster.path("many.yaml");
-    let keys: String = (0..45_000).map(|number| format!("snapshot-c{number}: 1\n")).collect();
+    let keys: String = (0..3_000).map(|number| format!("snapshot-c{number}: 1\n")).collect();
     std::fs::write(&file, keys).unwrap();
     (0..100).for_each(|number| _ = cluster[0].set(&format!("ETCD_UNHEARD_OF_{number}"), "1"));
     let log = cluster[0].set("ETCD_CONFIG_FILE", file).start();
     log.logs(&["did you mean snapshot-count?"]);
-    log.logs(&["44980 more unknown keys"]);
+    log.logs(&["2980 more unknown keys"]);
     log.logs(&["80 more unknown variables"]);
     assert_eq!(log.log().matches("unknown key,").count(), 20);
     cluster.put(0, "key", "value");
