@@ -21,6 +21,7 @@ const DEFRAGMENTATION_INTERVAL: Duration = Duration::from_secs(600);
 const WARNING_INTERVAL: Duration = Duration::from_secs(600);
 /// Work that has not advanced for this long hangs, and is no longer waited for.
 const OTHER_WORK_PATIENCE: Duration = Duration::from_secs(60);
+const OTHER_WORK_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Lets a thing be done at most once in an interval.
 struct RateLimit {
@@ -43,28 +44,11 @@ impl RateLimit {
     }
 }
 
-/// The other long work of this process. A defragmentation waits for a snapshot that is being saved, and its member serves
-/// nobody meanwhile.
-struct OtherWork {
-    /// When each piece began, and its bytes so far.
-    last_seen: Vec<(Instant, u64)>,
-    changed_at: Instant,
-}
-
-impl OtherWork {
-    fn is_under_way(&mut self) -> bool {
-        let seen: Vec<_> = progress::under_way().iter().map(|work| (work.began, work.bytes_done)).collect();
-        if seen != self.last_seen {
-            *self = Self { last_seen: seen, changed_at: Instant::now() };
-        }
-        !self.last_seen.is_empty() && self.changed_at.elapsed() < OTHER_WORK_PATIENCE
-    }
-}
-
 struct Checker<'a> {
     context: &'a Context,
     stop: &'a StopSignal,
-    other_work: OtherWork,
+    /// The last check only waited for other work, so the next one comes at once, and does not wait again.
+    has_waited: bool,
     comparing: RateLimit,
     warning: RateLimit,
     defragmenting: RateLimit,
@@ -79,7 +63,7 @@ pub async fn watch(shared: &TaskContext, stop: &StopSignal) -> Option<Restart> {
     let mut checker = Checker {
         context: &shared.context,
         stop,
-        other_work: OtherWork { last_seen: Vec::new(), changed_at: Instant::now() },
+        has_waited: false,
         comparing: RateLimit::once_in(HEAVY_RETRY_INTERVAL),
         warning: RateLimit::once_in(WARNING_INTERVAL),
         defragmenting: RateLimit::once_in(DEFRAGMENTATION_INTERVAL),
@@ -89,19 +73,22 @@ pub async fn watch(shared: &TaskContext, stop: &StopSignal) -> Option<Restart> {
     let mut log = LogThrottle::default();
     let mut events = shared.etcd.events.clone();
     loop {
+        let may_wait = !std::mem::take(&mut checker.has_waited);
         if let Ok(own) = shared.etcd.status(identity.member_id).await {
-            match checker.check(&own).await {
+            match checker.check(&own, may_wait).await {
                 Ok(None) => {}
                 Ok(restart) => return restart,
                 Err(error) => log.warn(format!("The datastore check failed: {error:#}")),
             }
         }
-        events.wait(POLL_INTERVAL).await;
+        if !checker.has_waited {
+            events.wait(POLL_INTERVAL).await;
+        }
     }
 }
 
 impl Checker<'_> {
-    async fn check(&mut self, own: &Reached) -> Result<Option<Restart>> {
+    async fn check(&mut self, own: &Reached, may_wait: bool) -> Result<Option<Restart>> {
         let context = self.context;
         let Reached { client, status } = own;
         if status.alarms.is_empty() {
@@ -120,7 +107,12 @@ impl Checker<'_> {
             Some(DatastoreStep::CompareHashes) if self.comparing.admit() => {
                 return corruption::compare_hashes(context, self.stop, client, status.member_id).await;
             }
-            Some(DatastoreStep::Defragment | DatastoreStep::FreeSpace) if self.other_work.is_under_way() => {}
+            Some(DatastoreStep::Defragment | DatastoreStep::FreeSpace)
+                if may_wait && !progress::under_way().is_empty() =>
+            {
+                other_work_ends().await;
+                self.has_waited = true;
+            }
             Some(DatastoreStep::Defragment) if self.defragmenting.admit() => {
                 defrag::each_voter(context, client, is_fragmented).await?;
             }
@@ -180,6 +172,25 @@ impl Checker<'_> {
         if self.warning.admit() {
             warn!("The db uses {percent}% of its quota, at which writes stop. {fix}");
         }
+    }
+}
+
+/// etcd holds a defragmentation until a snapshot has been read from it, and serves nobody meanwhile. Work that begins
+/// later is not awaited, or saves in a row would put it off for ever.
+async fn other_work_ends() {
+    let asked_at = Instant::now();
+    let mut last_seen = Vec::new();
+    let mut changed_at = asked_at;
+    while changed_at.elapsed() < OTHER_WORK_PATIENCE {
+        let earlier = progress::under_way().into_iter().filter(|work| work.began <= asked_at);
+        let bytes_done: Vec<_> = earlier.map(|work| work.bytes_done).collect();
+        if bytes_done.is_empty() {
+            return;
+        }
+        if bytes_done != last_seen {
+            (last_seen, changed_at) = (bytes_done, Instant::now());
+        }
+        tokio::time::sleep(OTHER_WORK_POLL_INTERVAL).await;
     }
 }
 

@@ -96,6 +96,26 @@ fn the_leaders_init_defragments_past_the_threshold() {
 }
 
 #[test]
+fn the_leaders_init_lets_its_save_end_before_it_defragments() {
+    let mut cluster = Cluster::plain(1);
+    let store = cluster.path("snapshots");
+    let switch = cluster[0].set("HANG_CALLS", "write").hang_under(store);
+    cluster.set("ETCD_INIT_DEFRAG_THRESHOLD", "50%").set("ETCD_INIT_SNAPSHOT_INTERVAL", "5s").form_until_ready(1);
+    cluster[0].run(&["pause"]).succeeds();
+    fragment(&cluster);
+    switch.hang();
+    until("a save hangs", || !switch.blocked_calls().is_empty());
+    cluster[0].run(&["resume"]).succeeds();
+    // Its log line brings a check at once.
+    cluster.put(0, "other", "");
+    compact(&cluster);
+    cluster[0].logs(&["Defragmented"]);
+    let log = cluster[0].log();
+    let (before, _) = log.split_once(r#""defragmenting""#).unwrap();
+    assert!(before.contains("The scheduled snapshot failed"));
+}
+
+#[test]
 fn a_member_with_no_room_for_a_defragmentation_is_named_and_left_alone() {
     // This version dies if the copy does not fit.
     let mut cluster = Cluster::new(3, "3.5.16", Security::Plain);
