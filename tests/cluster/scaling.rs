@@ -152,6 +152,28 @@ fn neither_hook_costs_quorum() {
 }
 
 #[test]
+fn prestop_names_the_member_that_is_leaving_and_waits_for_its_lock() {
+    /// Every release uses this id.
+    const LEAVING_LEASE: i64 = 0x6574_6364_696e_6974;
+    const KEY: &str = "/etcd-init/locks/leaving";
+    let mut cluster = Cluster::plain(3);
+    cluster.form_until_ready(3);
+    let lock = async |mut etcd: etcd_client::Client| {
+        etcd.lease_grant(600, Some(etcd_client::LeaseGrantOptions::new().with_id(LEAVING_LEASE))).await?;
+        let on_lease = etcd_client::PutOptions::new().with_lease(LEAVING_LEASE);
+        etcd.put(KEY, r#"{"name":"m-1","id":"1"}"#, Some(on_lease)).await
+    };
+    cluster.access.call(cluster[0].client_url(), lock).unwrap();
+    let mut hook = cluster.host("hook", 100);
+    hook.env = cluster[2].env.clone();
+    hook.arguments = vec!["prestop".to_owned()];
+    hook.start().logs(&["another member is leaving: m-1 holds the lock"]);
+    cluster.access.call(cluster[0].client_url(), async |mut etcd| etcd.lease_revoke(LEAVING_LEASE).await).unwrap();
+    assert_eq!(hook.exit_code(), 0, "{}", hook.log());
+    assert_eq!((cluster.entries(0).len(), cluster.get(0, KEY)), (2, None));
+}
+
+#[test]
 fn preupgrade_removes_nothing_on_an_empty_or_foreign_list() {
     let mut cluster = Cluster::plain(2);
     let ids = cluster.set("ETCD_INIT_PREUPGRADE_TIMEOUT", "1").form(2);
