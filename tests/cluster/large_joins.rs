@@ -63,7 +63,8 @@ fn a_slow_voter_that_lags_takes_one_snapshot() {
     cluster.stop(2..3, SIGTERM).put(0, "key", "value");
     cluster.fill_with_small_keys(0, KEYS, 8);
     let writer = cluster.writer();
-    let throttle = Throttle::new(cluster[2].start(), PERCENT);
+    let throttle = Throttle::new(cluster.with_http()[2].start(), PERCENT);
+    until("the load shows", || cluster[2].fetch("/status").1.contains("Loading the leader's raft snapshot"));
     cluster[2].logs(&["is a voter"]);
     drop(throttle);
     took_one_transfer_and_one_load(&cluster[2]);
