@@ -57,7 +57,12 @@ pub fn members(list: &MemberList) -> Vec<Member> {
 }
 
 pub fn local_list(cluster: usize, list: &MemberList) -> LocalMemberList {
-    LocalMemberList { cluster_id: cluster as u64, members: members(list), has_removed_asker: false }
+    LocalMemberList {
+        cluster_id: cluster as u64,
+        members: members(list),
+        has_removed_asker: false,
+        may_be_replaying: false,
+    }
 }
 
 pub fn change(change: &MemberChange) -> Change {

@@ -84,6 +84,7 @@ impl World {
             cluster_id: data.cluster as u64,
             members: members(&data.entries),
             has_removed_asker: false,
+            may_be_replaying: false,
         })
     }
 

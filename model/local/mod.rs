@@ -11,6 +11,7 @@ pub mod moved_learner;
 pub mod namesakes;
 pub mod old_reset;
 pub mod replay;
+pub mod replaying_peer;
 pub mod retention;
 pub mod shared_store;
 pub mod standby;

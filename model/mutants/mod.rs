@@ -263,6 +263,8 @@ mutants! {
         a_member_never_moves_to_loopback_alone: local::url_update::search;
         only_a_log_without_a_gap_is_replayed: local::replay::search_extents;
         a_log_that_is_ahead_of_its_db_is_replayed: local::replay::search_extents;
+        a_peer_that_is_replaying_confirms_no_learner: local::replaying_peer::search;
+        a_confirmed_list_outweighs_the_peers_word: local::replaying_peer::search;
         a_log_is_given_up_only_for_its_own_fault: local::replay::search_failures;
         only_a_majority_outvotes_a_hash: local::corruption::search_hashes;
         hashes_are_compared_only_at_rest: local::corruption::search_hashes;

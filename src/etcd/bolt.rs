@@ -211,9 +211,14 @@ struct Meta {
 
 impl Meta {
     fn read(file: &File, offset: u64) -> Option<Self> {
-        let mut meta = [0; META_SUMMED + 8];
-        file.read_exact_at(&mut meta, offset + HEADER as u64).ok()?;
-        let field = |at, width| number(&meta, at, width).ok();
+        let mut page = [0; HEADER + META_SUMMED + 8];
+        file.read_exact_at(&mut page, offset).ok()?;
+        Self::parse(&page)
+    }
+
+    fn parse(page: &[u8]) -> Option<Self> {
+        let meta = page.get(HEADER..HEADER + META_SUMMED + 8)?;
+        let field = |at, width| number(meta, at, width).ok();
         let fnv = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
         let sum = meta[..META_SUMMED].iter().fold(0xcbf2_9ce4_8422_2325, fnv);
         let parsed =
@@ -221,6 +226,11 @@ impl Meta {
         (field(0, 4)? == MAGIC && (512..=MAX_PAGE_SIZE).contains(&parsed.page_size) && field(META_SUMMED, 8)? == sum)
             .then_some(parsed)
     }
+}
+
+/// How many bytes of the file are in use, if `page` begins with a sound meta page.
+pub fn size_in_meta_page(page: &[u8]) -> Option<u64> {
+    Meta::parse(page).map(|meta| meta.pages.saturating_mul(meta.page_size))
 }
 
 /// Whether these could be the first bytes of such a file.

@@ -76,6 +76,7 @@ impl EtcdClient {
             cluster_id: list.header().map_or(0, |header| header.cluster_id()),
             members: list.members().iter().map(convert).collect(),
             has_removed_asker: false,
+            may_be_replaying: false,
         })
     }
 

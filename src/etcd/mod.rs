@@ -31,7 +31,7 @@ pub mod token;
 mod wal;
 
 pub use binary::Binary;
-pub use bolt::has_magic;
+pub use bolt::{has_magic, size_in_meta_page};
 pub use client::EtcdClient;
 pub use connector::Connector;
 pub use damage::WalRepair;

@@ -62,6 +62,7 @@ pub(super) fn parse_member_list(reply: &Reply) -> Result<LocalMemberList, EtcdEr
         cluster_id: cluster_id.ok_or_else(not_a_peer_port)?,
         members: members.into_iter().flatten().map(Member::from).collect(),
         has_removed_asker: false,
+        may_be_replaying: false,
     })
 }
 

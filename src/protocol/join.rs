@@ -98,6 +98,9 @@ fn can_take(seen: &Observation, entry: &Member) -> bool {
 fn entry_that_never_started(seen: &Observation) -> Option<(&LocalMemberList, &Member)> {
     seen.member_lists().find_map(|list| {
         let entry = list.members.iter().find(|member| can_take(seen, member))?;
+        if is_contradicted(seen, list.cluster_id, entry) {
+            return None;
+        }
         let others: Vec<_> = voters(&list.members).filter(|voter| voter.id != entry.id).collect();
         let confirming = others.iter().filter(|voter| confirms_never_started(seen, list.cluster_id, voter, entry));
         let needed = rule!(every_voter_confirms_that_an_id_never_started, others.len(), without: 1);
@@ -105,11 +108,28 @@ fn entry_that_never_started(seen: &Observation) -> Option<(&LocalMemberList, &Me
     })
 }
 
+/// Hazard: every peer's list was read while it was behind, as in the replay that follows a restart.
+/// Rule: their word does not count where a confirmed list has that id as started, or lacks it.
+/// Enough: a confirmed list is current.
+fn is_contradicted(seen: &Observation, cluster_id: u64, entry: &Member) -> bool {
+    let has_moved_on =
+        |list: &ConfirmedMemberList| member_with_id(&list.members, entry.id).is_none_or(Member::has_started);
+    rule!(a_confirmed_list_outweighs_the_peers_word, seen.quorum_of(cluster_id).is_some_and(has_moved_on), without: false)
+}
+
 /// Hazard: a joiner that has applied nothing lists everyone as a voter that never started.
 /// Rule: a voter's word counts only if it lists itself as started.
 /// Enough: it has then applied the log up to its own announcement, so its list is one that was committed.
 fn confirms_never_started(seen: &Observation, cluster_id: u64, voter: &Member, entry: &Member) -> bool {
     let Some(list) = seen.list_from(voter, cluster_id) else { return false };
+    // Hazard: a restarted etcd shows each of its earlier lists as it replays its log, and in one of them every learner
+    // is new.
+    // Rule: its word on a learner counts only once its client port has opened, where its init can say.
+    // Enough: it has then applied an entry of this run, and so all before it. A learner adds nothing to its quorum, so
+    // waiting for that delays no cluster.
+    if rule!(a_peer_that_is_replaying_confirms_no_learner, entry.is_learner && list.may_be_replaying, without: false) {
+        return false;
+    }
     let has_started = |id| member_with_id(&list.members, id).map(Member::has_started);
     rule!(a_fresh_joiner_confirms_nothing, has_started(voter.id) == Some(true), without: true)
         && has_started(entry.id) == Some(false)

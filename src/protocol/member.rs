@@ -28,6 +28,8 @@ pub struct LocalMemberList {
     pub members: Vec<Member>,
     /// That etcd refuses the asker's member id as removed.
     pub has_removed_asker: bool,
+    /// Just before this was read, that member's init said that its etcd had yet to open to clients.
+    pub may_be_replaying: bool,
 }
 
 /// A member list that was read after a linearizable read. So it is current, and its cluster has quorum.

@@ -2,6 +2,7 @@
 //!
 //! The WAL appears last. A start that is cut before that has served nobody, so the roster simply agrees again.
 
+use std::fs::File;
 use std::io;
 
 use anyhow::{Context as _, Result, ensure};
@@ -72,13 +73,15 @@ pub async fn prepare(
         Some(tool) => tool.clone(),
         None => RestoreTool::find(context.binary()?, &context.children).await?,
     };
-    restore(context, cluster, source, &tool, &options, &staging).await?;
-    let (file, past) = (source.file.try_clone()?, cluster.succeeds.clone());
-    let read = move || {
-        let db = Db::new(file)?;
-        Ok((past.map(|past| Lineage::after(&past, Some(&db))), needs_temporary_etcd(&db, has_password)?))
+    let past = cluster.succeeds.clone();
+    let read = move |file: &File| {
+        let db = Db::new(file.try_clone()?)?;
+        let lineage = past.map(|past| Lineage::after(&past, Some(&db)));
+        Ok((file.metadata()?.len(), lineage, needs_temporary_etcd(&db, has_password)?))
     };
-    let (lineage, needs_set_up) = off_thread(read).await?;
+    let (bytes, lineage, needs_set_up) = source.read(read).await?;
+    let restored = restore(context, cluster, source, &tool, &options, &staging);
+    staging.while_db_is_copied(format!("Restoring {}", source.source.label), bytes, restored).await?;
     if needs_set_up {
         ensure!(side_by_side.is_none(), "this db cannot be restored side by side");
         set_up_in_private(context, &options, &staging.volume, lineage, source.member_id).await?;
@@ -105,9 +108,7 @@ async fn restore(
     }
     let revisions_behind = past.revision.saturating_sub(source.history.revision);
     let restore = Restore { db: file, revisions_behind, founder: options, into: &staging.volume.data_dir };
-    let file = file.clone();
-    let work = Work::begin(format!("Restoring {}", source.label), Some(on_disk(move || file.metadata()).await?.len()));
-    staging.while_db_grows(work, restore.run_with(tool, &context.children)).await
+    restore.run_with(tool, &context.children).await
 }
 
 /// Writes the lineage, sees to the alarms and turns authentication on, all on a temporary etcd.

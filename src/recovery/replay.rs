@@ -145,7 +145,7 @@ impl SetAsideData {
         let copy = off_thread(move || original.copy_for_replay(&log, with_db, &staged));
         let db_path = self.data_dir.db_path();
         let bytes = on_disk(move || db_path.metadata().map_or(0, |db| db.len())).await;
-        staging.while_db_grows(Work::begin(format!("Copying {}", self.source.label), Some(bytes)), copy).await?;
+        staging.while_db_is_copied(format!("Copying {}", self.source.label), bytes, copy).await?;
 
         let mut options = founder_options(context);
         options.set("force-new-cluster", true);

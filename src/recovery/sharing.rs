@@ -15,7 +15,7 @@ use crate::etcd::{Db, RestoreTool, token};
 use crate::peers::{DbOffers, Ticket};
 use crate::protocol::side_by_side::{Fetch, HeldDb, Restorer};
 use crate::protocol::{Observation, Source, Sources};
-use crate::util::blocking::{off_thread, on_disk};
+use crate::util::blocking::on_disk;
 use crate::util::crypto;
 use crate::util::progress::Work;
 use crate::util::reserve::RESERVE_BYTES;
@@ -110,14 +110,15 @@ impl Sharing {
         let mut earlier = std::mem::take(&mut self.assessed);
         earlier.retain(|_| self.roster == roster);
         for source in ready(sources) {
-            let file = finder.open_source(source).context("its source is gone")?.file.clone();
-            let is_same = |held: &Option<Held>| held.as_ref().is_none_or(|held| Arc::ptr_eq(&held.file, &file));
+            let open = finder.open_source(source).context("its source is gone")?;
+            let is_same = |held: &Option<Held>| held.as_ref().is_none_or(|held| Arc::ptr_eq(&held.file, &open.file));
             let held = match earlier.iter().find(|(known, held)| known == source && is_same(held)) {
                 Some((_, held)) => held.clone(),
                 None => {
                     let (label, roster) = (source.label.clone(), roster.clone());
                     let has_password = context.settings.init.root_password.is_some();
-                    off_thread(move || Ok(hold(label, file, has_password, &roster)?)).await?
+                    let db = open.read(move |file| describe(label, file, has_password, &roster)).await?;
+                    db.map(|db| Held { db, file: open.file.clone() })
                 }
             };
             self.assessed.push((source.clone(), held));
@@ -173,7 +174,7 @@ async fn download(context: &Context, fetch: &Fetch, ticket: &Ticket) -> Result<A
 }
 
 /// `None` for a db that only a founder can use.
-fn hold(label: String, file: Arc<File>, has_password: bool, roster: &[String]) -> io::Result<Option<Held>> {
+fn describe(label: String, file: &File, has_password: bool, roster: &[String]) -> io::Result<Option<HeldDb>> {
     let db = Db::new(file.try_clone()?)?;
     if create::needs_temporary_etcd(&db, has_password)? {
         return Ok(None);
@@ -183,7 +184,7 @@ fn hold(label: String, file: Arc<File>, has_password: bool, roster: &[String]) -
         return Ok(None);
     }
     let bytes = file.metadata()?.len();
-    Ok(Some(Held { db: HeldDb { label, digest: digest(&file, bytes)?, bytes }, file }))
+    Ok(Some(HeldDb { label, digest: digest(file, bytes)?, bytes }))
 }
 
 /// A snapshot ends in its hash, which was checked. A member's db has none, and no other member can have the same db

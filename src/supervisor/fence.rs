@@ -36,7 +36,7 @@ pub fn task(context: Rc<Context>, etcd: Rc<RunningEtcd>, delay: Duration) -> Tas
     let watcher = FenceWatcher { context, etcd };
     Task::new("fence", async move |_| {
         sleep(delay).await;
-        Some(TaskRequest::Follow(watcher.until_plan().await))
+        Some(TaskRequest::Follow(Box::new(watcher.until_plan().await)))
     })
 }
 

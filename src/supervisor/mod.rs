@@ -47,7 +47,7 @@ const REMOVAL_CHECK_TIMEOUT: Duration = Duration::from_secs(1);
 /// What a task can ask of the supervisor. etcd is stopped for either.
 enum TaskRequest {
     Restart(Reason),
-    Follow(Plan),
+    Follow(Box<Plan>),
 }
 
 impl From<Restart> for TaskRequest {
@@ -258,7 +258,7 @@ async fn end_etcd(context: &Context, launched: &mut Launched, event: &Event) -> 
             return stop_etcd(context, &mut launched.etcd).await;
         }
         Event::Task(TaskRequest::Restart(reason)) => info!(code = reason.code(), "Restarting etcd: {reason}"),
-        Event::Task(TaskRequest::Follow(Plan { reason, .. })) => info!(code = reason.code(), "Stopping etcd: {reason}"),
+        Event::Task(TaskRequest::Follow(plan)) => info!(code = plan.reason.code(), "Stopping etcd: {}", plan.reason),
     }
     stop_for_restart(context, launched).await
 }

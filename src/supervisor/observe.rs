@@ -2,21 +2,28 @@
 
 use std::cmp::Reverse;
 use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
 
 use anyhow::Result;
+use futures_util::future::join_all;
+use tokio::time::timeout;
 
 use super::diagnose::ExitDiagnosis;
 use super::volume_reading::{ForReport, VolumeReading};
 use crate::context::Context;
 use crate::etcd::{EtcdClient, token};
+use crate::peers::vitals::Scope;
 use crate::peers::{self, Announcement, Asker, Ticket};
 use crate::protocol::reset::ResetRequest;
 use crate::protocol::roster::ListedMember;
 use crate::protocol::{
-    Contents, Endorsement, FormerAddress, Leftovers, Observation, OwnAddress, OwnState, Pause, PeerReport, Plan,
-    Policy, Signs, Sources, VolumeState, admission, decide, moved,
+    Action, Answer, Contents, Endorsement, FormerAddress, Leftovers, Member, Observation, OwnAddress, OwnState, Pause,
+    PeerReport, Plan, Policy, Reason, Signs, Sources, VolumeState, admission, decide, moved, voters,
 };
 use crate::recovery::{Sharing, SourceFinder, Thoroughness};
+
+/// Each join waits this long where no vitals are to be had, so it is far below their usual timeout.
+const VITALS_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// A plan, with what is needed to carry it out.
 pub struct Decision {
@@ -203,7 +210,7 @@ impl<'a> Observer<'a> {
             return Decision { plan: decide(seen), voter: None };
         }
         self.ask_own_address(seen).await;
-        if let Some(decision) = Decision::without_peers(seen) {
+        if let Some(decision) = self.without_quorum(seen).await {
             return decision;
         }
         let voter = self.seek_quorum(seen).await;
@@ -217,6 +224,37 @@ impl<'a> Observer<'a> {
             diagnosis.exit = diagnosis.exit.after_observing(seen);
         }
         Decision { plan: decide(seen), voter }
+    }
+
+    /// The decision, if it needs no quorum. To take an entry on the peers' word needs their inits' word too.
+    async fn without_quorum(&self, seen: &mut Observation) -> Option<Decision> {
+        let decision = Decision::without_peers(seen)?;
+        let Plan { action: Action::Join(members), reason: Reason::EntryNeverStarted { cluster_id, .. }, .. } =
+            &decision.plan
+        else {
+            return Some(decision);
+        };
+        let all_gave_vitals = self.survey_after_vitals(seen, members, *cluster_id).await;
+        Decision::without_peers(seen).filter(|_| all_gave_vitals)
+    }
+
+    /// Reads the lists again, after asking each voter's init whether its etcd is still starting. Says whether all
+    /// answered that.
+    async fn survey_after_vitals(&self, seen: &mut Observation, members: &[Member], cluster_id: u64) -> bool {
+        let ask = async |voter| {
+            let vitals = timeout(VITALS_TIMEOUT, self.context.peers.vitals_of(voter, cluster_id, Scope::Etcd)).await;
+            (voter, vitals.ok().flatten().map(|vitals| vitals.is_starting))
+        };
+        let others = voters(members).filter(|voter| !voter.is_at(&seen.me.peer_urls));
+        let answers: Vec<(&Member, _)> = join_all(others.map(ask)).await;
+        self.survey(seen).await;
+        for peer in &mut seen.peers {
+            if let Answer::Running(list) = &mut peer.answer {
+                list.may_be_replaying =
+                    answers.iter().any(|(voter, is_starting)| *is_starting == Some(true) && voter.is_at(&peer.urls));
+            }
+        }
+        answers.iter().all(|(_, is_starting)| is_starting.is_some())
     }
 
     async fn ask_own_address(&self, seen: &mut Observation) {

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::Volume;
 use crate::etcd::DataDir;
@@ -11,7 +11,10 @@ use crate::util::blocking::on_disk;
 use crate::util::progress::Work;
 use crate::util::{durable, file_error};
 
-const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+const LOOK_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_IDLE_LOOKS: u32 = 60;
+/// A restore cuts these off the end of a snapshot.
+const HASH_BYTES: u64 = 32;
 
 /// The directory is deleted when this is dropped, so a failure leaves nothing.
 pub struct Staging {
@@ -44,18 +47,30 @@ impl Staging {
         Ok(())
     }
 
-    /// Runs `step`, which writes the staged db, and shows the size of that as its progress.
-    pub async fn while_db_grows<T>(&self, work: Work, step: impl Future<Output = T>) -> T {
-        let follow = async {
-            loop {
-                tokio::time::sleep(PROGRESS_INTERVAL).await;
+    /// Runs `step`, which begins by copying a db of `bytes` here, and shows the size of the copy as its progress. It fails
+    /// if that copy stops growing, as it does when the source's disk hangs.
+    pub async fn while_db_is_copied<T>(
+        &self,
+        what: String,
+        bytes: u64,
+        step: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let work = Work::begin(&what, Some(bytes));
+        let until_stalled = async {
+            let (mut most_seen, mut idle_looks) = (0, 0);
+            while idle_looks < MAX_IDLE_LOOKS {
+                tokio::time::sleep(LOOK_INTERVAL).await;
                 let path = self.volume.data_dir.db_path();
-                work.advance_to(on_disk(move || path.metadata().map_or(0, |db| db.len())).await);
+                let copied = on_disk(move || path.metadata().ok().map(|db| db.len())).await;
+                let is_idle = copied.is_some_and(|copied| copied <= most_seen && copied + HASH_BYTES < bytes);
+                idle_looks = if is_idle { idle_looks + 1 } else { 0 };
+                most_seen = most_seen.max(copied.unwrap_or(0));
+                work.advance_to(most_seen.min(bytes));
             }
         };
         tokio::select! {
             done = step => done,
-            never = follow => never,
+            () = until_stalled => bail!("{what} has made no progress for {MAX_IDLE_LOOKS} s"),
         }
     }
 

@@ -85,3 +85,14 @@ fn a_member_whose_volume_hangs_is_not_defragmented() {
     assert!(!cluster[1].log().contains("defragmenting"));
     switch.spared_the_main_thread();
 }
+
+/// The checks before a start run on the main thread.
+#[test]
+fn a_volume_that_hangs_from_the_start_does_not_outlast_a_stop() {
+    let mut cluster = Cluster::plain(1);
+    let switch = with_volume_that_can_hang(&mut cluster[0]);
+    switch.hang();
+    cluster.start(0..1);
+    until("a call hangs", || !switch.blocked_calls().is_empty());
+    cluster[0].stop(SIGTERM);
+}

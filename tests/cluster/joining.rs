@@ -237,3 +237,26 @@ fn a_leader_that_hears_nothing_of_its_etcds_log_still_promotes() {
     cluster.list(0..2).start(1..2).settles(0..2);
     cluster[0].logs(&["As leader, promoting the learner"]);
 }
+
+/// A restarted etcd answers on its peer port while it replays its log, and so shows each list that it ever had.
+#[test]
+fn a_wiped_voter_does_not_take_its_id_from_a_list_that_is_being_replayed() {
+    let mut cluster = Cluster::plain(1);
+    cluster.form_until_ready(1);
+    let add = ["etcdctl", "member", "add", "m-1", "--learner", "--peer-urls", cluster[1].peer_url()];
+    cluster[0].run(&["pause"]).succeeds();
+    cluster[0].run(&add).succeeds();
+    // The replay of these lies between the addition and the announcement.
+    cluster.fill_with_small_keys(0, 100_000, 1);
+    cluster[0].run(&["resume"]).succeeds();
+    let old_id = cluster.list(0..2).start(1..2).settles(0..2)["m-1"];
+    cluster.put(1, "key", "value");
+
+    cluster.stop(0..2, SIGKILL).wipe(1..2).set("ETCD_DISASTER_RECOVERY", "yes").start(0..2);
+    let throttle = Throttle::new(&cluster[0], 10);
+    let has = |member: &Member, line| member.log().contains(line);
+    until("one of them acts", || has(&cluster[0], "Fencing") || has(&cluster[1], "will try to join"));
+    drop(throttle);
+    assert!(!has(&cluster[1], "as never started"), "it took its old id");
+    assert_ne!(cluster.settles(0..2)["m-1"], old_id);
+}

@@ -110,7 +110,15 @@ fn observe(facts: &str) -> Observation {
             ["peer", name, "running", list, words @ ..] => {
                 let cluster_id = option(words, "cluster").map_or(1, id);
                 let has_removed_asker = words.contains(&"removed-me");
-                peer(name, Answer::Running(LocalMemberList { cluster_id, members: members(list), has_removed_asker }));
+                peer(
+                    name,
+                    Answer::Running(LocalMemberList {
+                        cluster_id,
+                        members: members(list),
+                        has_removed_asker,
+                        may_be_replaying: false,
+                    }),
+                );
             }
             ["quorum", list, words @ ..] => {
                 let retired = option(words, "retired").into_iter().map(Into::into).collect();
