@@ -4,25 +4,26 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use crate::changing::{CONNECTED, seconds_to_grow, seconds_to_replace, time_recovery};
-use crate::measure::{Served, until_each_serves};
-use crate::side::Side;
+use crate::measure::{Served, cost_of, until_each_serves};
+use crate::side::{Side, tool_command};
 use crate::support::*;
 use crate::table::{Row, compare, compare_and_keep, print_line};
 
+const RUNS: usize = 3;
 const VALUE_BYTES: usize = 500;
 /// With values of that size, as measured.
 const KEYS_PER_MIB: usize = 1536;
 const QUOTA: &str = "17179869184";
 
 pub fn mid_sized() {
-    each_event("200 MiB", 200, 5, ["", ""]);
+    each_event("200 MiB", 200, ["", ""]);
 }
 
 pub fn large() {
-    each_event("2 GiB", 2 << 10, 3, ["at most 1.1 times", "at most 1.3 times"]);
+    each_event("2 GiB", 2 << 10, ["at most 1.1 times", "at most 1.3 times"]);
 }
 
-fn each_event(size: &str, mebibytes: usize, runs: usize, [first_target, all_target]: [&str; 2]) {
+fn each_event(size: &str, mebibytes: usize, [first_target, all_target]: [&str; 2]) {
     let snapshot = Snapshot::of(mebibytes, VALUE_BYTES);
     let names = [
         "from a snapshot, to the first write",
@@ -35,11 +36,10 @@ fn each_event(size: &str, mebibytes: usize, runs: usize, [first_target, all_targ
     .map(|event| format!("{size}: {event}"));
     let targets = [first_target, all_target, first_target, all_target, all_target, all_target];
     let rows = std::array::from_fn(|row| Row { what: &names[row], unit: "s", target: targets[row] });
-    compare(runs, rows, |side| {
+    compare(RUNS, rows, |side| {
         let mut cluster = snapshot.empty_cluster();
         let from_snapshot = time_recovery(side, &mut cluster, &snapshot.path);
-        // The script has no way to keep a survivor's log, so its time is the same for both.
-        let from_survivor = if side.is_bare() { from_snapshot } else { lose_two(side, &mut cluster) };
+        let from_survivor = lose_two(side, &mut cluster);
         let leader = settle(&cluster);
         let replacing = seconds_to_replace(side, &mut cluster, leader);
         let leader = settle(&cluster);
@@ -85,13 +85,22 @@ pub fn huge() {
     }
 }
 
-/// The survivor runs on, as it does when two machines fail.
+/// The survivor runs on, as it does when two machines fail. The script saves a snapshot of it, and restores that on all.
 fn lose_two(side: Side, cluster: &mut Cluster) -> Served {
     settle(cluster);
     cluster.stop(1..3, SIGKILL).wipe(1..3);
     let started = Instant::now();
-    side.start_all(&mut cluster.members[1..3]);
-    until_each_serves(cluster, 0..3, started)
+    if !side.is_bare() {
+        side.start_all(&mut cluster.members[1..3]);
+        return until_each_serves(cluster, 0..3, started);
+    }
+    let saved = cluster.path("of-the-survivor").display().to_string();
+    cost_of(&mut tool_command("etcdctl", &["--endpoints", cluster[0].client_url(), "snapshot", "save", &saved]));
+    cluster[0].stop(SIGKILL);
+    std::fs::rename(cluster[0].data_dir(), cluster[0].home.join("old")).unwrap();
+    let saving = started.elapsed().as_secs_f64();
+    let Served { first, last } = time_recovery(side, cluster, &saved);
+    Served { first: saving + first, last: saving + last }
 }
 
 /// Lets the last event's work end, so that the next is not timed for it. Gives the leader.

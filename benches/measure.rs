@@ -9,7 +9,6 @@ use nix::libc;
 use crate::support::*;
 
 /// When the first and the last of some members took a write, in seconds.
-#[derive(Clone, Copy)]
 pub struct Served {
     pub first: f64,
     pub last: f64,
