@@ -10,10 +10,16 @@ use crate::support::*;
 use crate::table::{Row, compare, compare_and_keep, print_line};
 
 const RUNS: usize = 3;
-const VALUE_BYTES: usize = 500;
-/// With values of that size, as measured.
-const KEYS_PER_MIB: usize = 1536;
+const SMALL_VALUES: Values = Values { bytes: 500, keys_per_mib: 1536 };
+const LARGER_VALUES: Values = Values { bytes: 4000, keys_per_mib: 256 };
 const QUOTA: &str = "17179869184";
+
+#[derive(Clone, Copy)]
+struct Values {
+    bytes: usize,
+    /// Of the db, as measured.
+    keys_per_mib: usize,
+}
 
 pub fn mid_sized() {
     each_event("200 MiB", 200, ["", ""]);
@@ -24,7 +30,7 @@ pub fn large() {
 }
 
 fn each_event(size: &str, mebibytes: usize, [first_target, all_target]: [&str; 2]) {
-    let snapshot = Snapshot::of(mebibytes, VALUE_BYTES);
+    let snapshot = Snapshot::of(mebibytes, SMALL_VALUES);
     let names = [
         "from a snapshot, to the first write",
         "from a snapshot, until all serve",
@@ -52,7 +58,7 @@ fn each_event(size: &str, mebibytes: usize, [first_target, all_target]: [&str; 2
 /// etcd's index, so the values are larger here.
 pub fn huge() {
     let times = [2, 8].map(|gibibytes| {
-        let snapshot = Snapshot::of(gibibytes << 10, 8 * VALUE_BYTES);
+        let snapshot = Snapshot::of(gibibytes << 10, LARGER_VALUES);
         let names = ["from a snapshot, until all serve", "replacing a wiped follower", "peak memory of any init"];
         let names = names.map(|event| format!("{gibibytes} GiB, larger values: {event}"));
         let rows = [
@@ -118,12 +124,12 @@ struct Snapshot {
 
 impl Snapshot {
     /// `BENCH_SNAPSHOTS` names a directory that keeps them from one run to the next.
-    fn of(mebibytes: usize, value_bytes: usize) -> Self {
+    fn of(mebibytes: usize, Values { bytes: value_bytes, keys_per_mib }: Values) -> Self {
         let kept = std::env::var_os("BENCH_SNAPSHOTS").map(PathBuf::from);
         let temporary = kept.is_none().then(|| tempfile::tempdir().unwrap());
         let parent = kept.unwrap_or_else(|| temporary.as_ref().unwrap().path().to_owned());
         let store = parent.join(format!("{mebibytes}-{value_bytes}"));
-        let keys = mebibytes * KEYS_PER_MIB * VALUE_BYTES / value_bytes;
+        let keys = mebibytes * keys_per_mib;
         let path = find_snapshot(&store).unwrap_or_else(|| save_new(&store, keys, value_bytes));
         let mebibytes = Path::new(&path).metadata().unwrap().len() >> 20;
         println!("A snapshot of {mebibytes} MiB, with {keys} keys and {} leases", keys / 100);
