@@ -36,6 +36,7 @@ const PARTS: &[Part] = &[
     Part { name: "throughput", run: throughput::in_pairs },
     Part { name: "idle", run: running::idle },
     Part { name: "probe", run: running::probe },
+    Part { name: "alarm", run: running::alarm },
     Part { name: "snapshot", run: snapshots::save_and_restore },
     Part { name: "check", run: checking::wal_and_db },
 ];

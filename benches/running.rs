@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 use crate::measure::{cost_of, milliseconds};
 use crate::side::{Both, Side, command_as, tool_command};
 use crate::support::*;
-use crate::table::{Row, compare, print_line};
+use crate::table::{Row, compare, print_line, summary};
 
 /// This is a multiple of the period of every duty that runs at least once a minute.
 const REST_SECONDS: u32 = 120;
@@ -32,7 +32,7 @@ pub fn idle() {
     // Both kinds rest at once, which halves the wait.
     let mut clusters = Vec::new();
     for kind in &KINDS {
-        let mut cluster = Cluster::new(3, NEWEST, kind.security);
+        let mut cluster = Cluster::new(3, main_etcd(), kind.security);
         cluster.form_until_ready(3);
         clusters.push(cluster);
     }
@@ -120,7 +120,7 @@ pub fn probe() {
     for kind in &KINDS {
         // Another build probes a cluster of its own, since the init that answers does part of the work.
         let mut clusters = Both::new(|side| {
-            let mut cluster = Cluster::new(3, NEWEST, kind.security);
+            let mut cluster = Cluster::new(3, main_etcd(), kind.security);
             let runner = if side.is_bare() { Side::UnderTest } else { side };
             runner.form(&mut cluster);
             cluster
@@ -143,6 +143,26 @@ pub fn probe() {
             [milliseconds(cost.elapsed), milliseconds(cost.cpu + answering)]
         });
     }
+}
+
+/// The alarm is a needless one, which the init clears as soon as it sees it.
+pub fn alarm() {
+    const ALARMS: usize = 21;
+    let mut clusters = [main_etcd(), etcd_3(5)].map(|version| Cluster::new(1, version, Security::Plain));
+    let ids = clusters.each_mut().map(|cluster| cluster.form_until_ready(1)["m-0"]);
+    let mut samples = [Vec::new(), Vec::new()];
+    for cleared in 1..=ALARMS {
+        for ((cluster, id), samples) in clusters.iter().zip(ids).zip(&mut samples) {
+            // An alarm finds the init idle, and no longer looking again after the last one.
+            std::thread::sleep(Duration::from_millis(fastrand::u64(2500..3000)));
+            let raised = Instant::now();
+            cluster.raise_alarm(0, etcd_client::AlarmType::Nospace, id);
+            until("it is cleared", || cluster[0].log().matches("Cleared the NOSPACE").count() == cleared);
+            samples.push(milliseconds(raised.elapsed()));
+        }
+    }
+    let [main, on_3_5] = samples.map(|samples| summary(samples, "ms"));
+    print_line("an alarm, until cleared; the baseline is on 3.5", &main, &on_3_5, "as on 3.5");
 }
 
 fn etcdctl_health(cluster: &Cluster) -> Command {

@@ -84,7 +84,7 @@ pub fn command_as(member: &Member, program: &Path, arguments: &[&str]) -> Comman
 
 /// `etcdctl` or `etcdutl`, with none of this process's variables.
 pub fn tool_command(name: &str, arguments: &[&str]) -> Command {
-    let mut command = Command::new(etcd_tool(NEWEST, name));
+    let mut command = Command::new(etcd_tool(main_etcd(), name));
     command.env_clear().args(arguments);
     command
 }

@@ -48,7 +48,7 @@ fn stop_and_time_launches(member: &mut Member, what: &str) {
 /// A spawn returns once its exec has succeeded, and the init logs right after its own. The time in
 /// that line counts, since this process may wait for a core before it reads the line.
 fn until_exec(member: &Member, side: Side) -> Duration {
-    let program = side.init().unwrap_or_else(|| etcd_tool(NEWEST, "etcd"));
+    let program = side.init().unwrap_or_else(|| etcd_tool(main_etcd(), "etcd"));
     let mut command = command_as(member, &program, &[]);
     command.stderr(Stdio::piped());
     let started = SystemTime::now();

@@ -1,7 +1,7 @@
 //! Repeats a measurement on both sides, and prints its rows.
 
 use crate::side::{Both, Side};
-use crate::support::NEWEST;
+use crate::support::main_etcd;
 
 pub struct Row<'a> {
     pub what: &'a str,
@@ -10,7 +10,7 @@ pub struct Row<'a> {
 }
 
 pub fn print_heading() {
-    println!("etcd {NEWEST}; median (least to most)");
+    println!("etcd {}; median (least to most)", main_etcd());
     if let Some(other) = Side::Baseline.init() {
         println!("The baseline is {}. Targets that are relative still refer to bare etcd.", other.display());
     }

@@ -2,9 +2,20 @@
 # Sourced by the other scripts: moves to the checkout and fetches what a build needs.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+unset TEST_ETCDS
 
+# ETCD names builds of etcd, with commas between them: each a version, or a directory that has etcd and its tools.
+# Tests run the first. Those of upgrades run the first of each minor version.
+IFS=, read -ra named_etcds <<<"${ETCD:-3.5.30}"
+for place in "${!named_etcds[@]}"; do
+  [[ ${named_etcds[place]} != */* ]] || named_etcds[place]=$(cd "$OLDPWD" && realpath -m "${named_etcds[place]}")
+done
 # shellcheck disable=SC2034 # used by the scripts that source this
-etcd_versions=(3.5.30 3.5.16 3.4.23)
+main_etcd=${named_etcds[0]}
+# Debian has these, and some tests are about their own faults.
+# shellcheck disable=SC2034
+old_etcds=(3.5.30 3.5.16 3.4.23)
+current_etcds=(3.6.14 3.7.1)
 # shellcheck disable=SC2034
 arch=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
 
@@ -20,14 +31,41 @@ debian_repository() {
   apt-get indextargets --no-release-info --format '$(REPO_URI)' | awk '/^http/ && !/security/ && !found++' | grep .
 }
 
-# set_up ETCD_VERSION...
+etcd_directory() {
+  if [[ $1 == */* ]]; then echo "$1"; else echo "$PWD/.tools/etcd-$1"; fi
+}
+
+etcd_version() {
+  ETCD_UNSUPPORTED_ARCH=$arch "$(etcd_directory "$1")/etcd" --version | sed -n 's/^etcd Version: //p' | grep . ||
+    { echo "$0: ETCD names $1, where no etcd runs; name a version, or a directory that has etcd" >&2 && exit 1; }
+}
+
+# set_up ETCD_OR_TOOL...: fetches them, and lists each etcd in TEST_ETCDS.
 set_up() {
+  local name version
   need cargo "Rust, from https://rustup.rs"
   need cc "a C compiler"
   need curl "curl"
   need xz "xz"
   scripts/get-tools "$@"
   export PROTOC=$PWD/.tools/protoc/bin/protoc
+  for name; do
+    [[ $name == */* || $name == 3.* ]] || continue
+    version=$(etcd_version "$name") || exit
+    TEST_ETCDS+="$version=$(etcd_directory "$name")"$'\n'
+  done
+  export TEST_ETCDS
+}
+
+# Adds an etcd 3.6 and a 3.7, unless ETCD has named them. Only etcd's own releases have those, so this fails where they
+# cannot be downloaded.
+set_up_current_etcds() {
+  local version status=0
+  for version in "${current_etcds[@]}"; do
+    grep -q "^${version%.*}\." <<<"$TEST_ETCDS" && continue
+    if scripts/get-tools "$version"; then set_up "$version"; else status=1; fi
+  done
+  return $status
 }
 
 # For tests that run real members, each in a PID namespace of its own.

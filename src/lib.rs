@@ -23,3 +23,5 @@ mod supervisor;
 mod tasks;
 mod util;
 mod volume;
+
+pub use etcd::Db;

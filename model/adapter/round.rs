@@ -163,6 +163,7 @@ impl Round {
             }
             Action::FetchSource(_) => unreachable!("a fetch takes no time"),
             Action::NoteMove(_) => unreachable!("no machine changes its URL"),
+            Action::MarkSnapshot(_) | Action::TranslateLog => unreachable!("every etcd is of one version"),
             Action::Bootstrap => unreachable!("etcd's discovery is not set"),
         }
     }

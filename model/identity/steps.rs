@@ -121,6 +121,7 @@ impl World {
             Action::CreateCluster(cluster) => self.create(at, &cluster),
             Action::Join(_) => self.join(at, &seen)?,
             Action::ChangeMembers(change) => self.change_members(at, seen.quorum.ok()?.cluster_id as usize, &change),
+            Action::MarkSnapshot(_) | Action::TranslateLog => unreachable!("every etcd is of one version"),
             Action::Bootstrap => unreachable!("etcd's discovery is not set"),
         }
         Some(())

@@ -5,6 +5,7 @@
 //! safe, so that a product which never acts would not pass.
 
 pub mod ahead;
+pub mod blocked_copy;
 pub mod corruption;
 pub mod late_domain;
 pub mod moved_learner;
@@ -16,6 +17,7 @@ pub mod retention;
 pub mod shared_store;
 pub mod standby;
 pub mod stray_db;
+pub mod upgrade;
 pub mod url_update;
 
 use crate::adapter::{name, peer_urls};

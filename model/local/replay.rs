@@ -47,22 +47,28 @@ enum Cause {
     /// A bug or a race, of which etcd says nothing that the init knows.
     Unexplained,
     LearnersLog,
+    /// etcd 3.7 takes a voter for a learner, on a db of 3.5. etcd 3.6 would replay the log.
+    UnstoredPromotion,
     BrokenRecord,
 }
 
 /// The hazard is to give up a log that a later try would have replayed, with the writes that only it holds.
 pub fn search_failures() -> Verdict {
-    for cause in [Cause::Killed, Cause::FullDisk, Cause::Unexplained, Cause::LearnersLog, Cause::BrokenRecord] {
+    use Cause::*;
+    for cause in [Killed, FullDisk, Unexplained, LearnersLog, UnstoredPromotion, BrokenRecord] {
         // The files may also have damage that etcd gets past. With that, an unexplained failure looks like a broken
         // record.
-        for has_harmless_damage in BOTH.into_iter().filter(|has_damage| !has_damage || cause != Cause::Unexplained) {
+        for has_harmless_damage in
+            BOTH.into_iter().filter(|has_damage| !has_damage || !matches!(cause, Unexplained | UnstoredPromotion))
+        {
             let failure = ReplayFailure {
-                has_exited: cause != Cause::Killed,
-                is_not_a_voters: cause == Cause::LearnersLog,
-                blames_the_machine: cause == Cause::FullDisk,
-                has_damage: cause == Cause::BrokenRecord || has_harmless_damage,
+                has_exited: cause != Killed,
+                is_not_a_voters: matches!(cause, LearnersLog | UnstoredPromotion),
+                may_misread_voter: cause == UnstoredPromotion,
+                blames_the_machine: cause == FullDisk,
+                has_damage: cause == BrokenRecord || has_harmless_damage,
             };
-            let would_always_fail = matches!(cause, Cause::LearnersLog | Cause::BrokenRecord);
+            let would_always_fail = matches!(cause, LearnersLog | BrokenRecord);
             demand!(failure.justifies_db_alone() == would_always_fail, "{cause:?} is misjudged, seen as {failure:?}");
         }
     }

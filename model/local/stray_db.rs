@@ -42,6 +42,7 @@ pub fn search() -> Verdict {
                 Action::Wait | Action::Exit | Action::StopEtcd | Action::NoteMove(_) | Action::ChangeMembers(_) => {
                     break;
                 }
+                Action::MarkSnapshot(_) | Action::TranslateLog => unreachable!("there is no WAL"),
                 Action::FetchSource(_) => unreachable!("nobody restores side by side"),
                 Action::Start | Action::Bootstrap | Action::CreateCluster(_) | Action::Join(_) => {
                     demand!(!is_db_in_place, "etcd starts over the db: {case:?}");

@@ -266,6 +266,13 @@ mutants! {
         a_peer_that_is_replaying_confirms_no_learner: local::replaying_peer::search;
         a_confirmed_list_outweighs_the_peers_word: local::replaying_peer::search;
         a_log_is_given_up_only_for_its_own_fault: local::replay::search_failures;
+        a_copy_that_cannot_be_restored_is_awaited: local::blocked_copy::search;
+        an_unreplayed_log_may_reach_any_revision: local::blocked_copy::search;
+        a_mark_covers_only_what_the_db_holds: local::upgrade::search_marks;
+        a_v2_request_that_the_db_lacks_is_translated: local::upgrade::search_marks;
+        no_member_is_two_versions_behind: local::upgrade::search_quick_rolls;
+        no_upgrade_turns_a_member_out: local::upgrade::search_marked_members;
+        no_upgrade_revives_a_stale_member: local::upgrade::search_stale_members;
         only_a_majority_outvotes_a_hash: local::corruption::search_hashes;
         hashes_are_compared_only_at_rest: local::corruption::search_hashes;
         a_corrupt_alarm_stays_when_in_doubt: local::corruption::search_alarms;

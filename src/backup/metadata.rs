@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Item, Store, name};
 use crate::etcd::Db;
-use crate::protocol::History;
 use crate::protocol::retention::Provenance;
+use crate::protocol::{DataVersion, History, Version};
 
 #[derive(Clone, Debug, Default)]
 pub struct SnapshotMetadata {
@@ -20,6 +20,7 @@ pub struct SnapshotMetadata {
     pub member_id: Option<u64>,
     /// The hash of an encrypted file as it is stored. It tells a damaged file from one that needs another key.
     pub sha256: Option<String>,
+    pub version: DataVersion,
 }
 
 /// Readers ignore unknown fields. A sidecar of a later version counts as none.
@@ -33,6 +34,8 @@ struct Sidecar {
     revision: u64,
     ids: Vec<u64>,
     peer_urls: Vec<String>,
+    /// The minor version. The first release did not write it.
+    etcd: Option<String>,
 }
 
 const VERSION: u32 = 1;
@@ -49,6 +52,7 @@ impl SnapshotMetadata {
             }
             _ => Self { history: db.history()?, ..Self::default() },
         };
+        metadata.version = db.version();
         metadata.term = db.position()?.term;
         metadata.peer_urls = db.members().into_iter().flat_map(|member| member.peer_urls).collect();
         Ok(metadata)
@@ -65,9 +69,11 @@ impl SnapshotMetadata {
 
     fn parse(bytes: &[u8], item: &Item) -> Option<Self> {
         let sidecar: Sidecar = serde_json::from_slice(bytes).ok()?;
-        let Sidecar { version, bytes, sha256, member_id, generation, revision, ids, peer_urls } = sidecar;
+        let Sidecar { version, bytes, sha256, member_id, generation, revision, ids, peer_urls, etcd } = sidecar;
         let history = History { generation, revision, ids };
-        (version == VERSION && bytes == item.bytes).then_some(Self { history, term: 0, peer_urls, member_id, sha256 })
+        let is_for_item = version == VERSION && bytes == item.bytes;
+        let version = DataVersion { cluster: etcd.as_deref().and_then(Version::parse), storage: None };
+        is_for_item.then_some(Self { history, term: 0, peer_urls, member_id, sha256, version })
     }
 }
 
@@ -79,8 +85,9 @@ impl Store {
     pub(super) fn write_sidecar(&self, item: &Item, metadata: &SnapshotMetadata) -> Result<()> {
         let SnapshotMetadata { history: History { generation, revision, ids }, peer_urls, member_id, sha256, .. } =
             metadata.clone();
+        let (bytes, etcd) = (item.bytes, metadata.version.newest().map(Version::minor_version));
         let sidecar =
-            Sidecar { version: VERSION, bytes: item.bytes, sha256, member_id, generation, revision, ids, peer_urls };
+            Sidecar { version: VERSION, bytes, sha256, member_id, generation, revision, ids, peer_urls, etcd };
         self.write_small(&name::sidecar(&item.name), &serde_json::to_vec(&sidecar)?)
     }
 }

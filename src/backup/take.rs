@@ -11,6 +11,7 @@ use super::{Naming, OnProgress, Saved, SnapshotMetadata, Store, patience, report
 use crate::config::{Location, Settings};
 use crate::etcd::{EtcdClient, EtcdError};
 use crate::protocol::upkeep::{Alarm, AlarmKind};
+use crate::protocol::{DataVersion, Version};
 use crate::util::progress::Work;
 use crate::util::watched::{Job, Pulse};
 
@@ -40,6 +41,10 @@ pub async fn take_snapshot(
         history: state.history(),
         peer_urls: state.list.members.iter().flat_map(|member| member.peer_urls.clone()).collect(),
         member_id: Some(member_id),
+        version: DataVersion {
+            cluster: Version::parse(&status.storage_version).or(Version::parse(&status.version)),
+            storage: None,
+        },
         ..SnapshotMetadata::default()
     };
     let work = Work::begin(format!("Saving a snapshot to {store}"), None);

@@ -26,11 +26,11 @@ pub mod upkeep;
 pub mod value;
 pub mod variables;
 mod vars;
-mod version;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+pub use crate::protocol::Version;
 pub use file::belongs_to_user;
 pub use init::{InitSettings, Password};
 pub use location::Location;
@@ -39,7 +39,6 @@ pub use render::EtcdConfig;
 pub use report::{Report, SettingError, Subject};
 pub use snapshots::Keys;
 pub use vars::PASSED_TO_ETCD;
-pub use version::Version;
 
 use self::arguments::Flag;
 use self::misspelt::Misspelling;

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
+use super::Version;
 use super::options::{Entry, Options};
 use super::report::Report;
 use super::table::{Home, OPTIONS};
 use super::value::{self, Kind};
-use super::version::Version;
 
 /// Opens every file that the init writes, so that it never takes its output for a user's input.
 pub const MARKER: &str = "# Written by etcd-init";

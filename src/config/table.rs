@@ -5,8 +5,8 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use super::Version;
 use super::value::Kind::{self, *};
-use super::version::Version;
 
 #[derive(Debug)]
 pub struct Opt {

@@ -4,12 +4,12 @@ mod running_etcd;
 mod status;
 mod wait_log;
 
-use std::cell::Cell;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use futures_util::future::join_all;
+use tokio::sync::Mutex;
 
 pub use self::running_etcd::{PeerUrlCheck, RunningEtcd};
 pub use self::status::{LearnerLag, RuntimeStatus};
@@ -21,6 +21,7 @@ use crate::peers::Peers;
 use crate::process::Children;
 use crate::protocol::retention::ClusterHints;
 use crate::protocol::roster::ListedMember;
+use crate::protocol::upgrade::LastRun;
 use crate::protocol::{Member, Pause, url};
 use crate::util::blocking::on_disk;
 use crate::util::watched::Pulse;
@@ -35,7 +36,8 @@ pub struct Context {
     pub status: RuntimeStatus,
     /// The error says why there is none. Only starting etcd needs one.
     binary: Result<Binary, String>,
-    version: Cell<Option<Version>>,
+    /// Locked while it is found out, so that tasks which need it together ask once.
+    version: Mutex<Option<Version>>,
 }
 
 impl Context {
@@ -46,7 +48,7 @@ impl Context {
             connector: Connector::new(settings.clone()),
             peers: Peers::new(settings.clone()),
             binary: Binary::find(&settings.init),
-            version: Cell::new(None),
+            version: Mutex::default(),
             status: RuntimeStatus::default(),
             settings,
             children,
@@ -60,19 +62,26 @@ impl Context {
     /// The volume remembers the answer, so an ordinary restart does not run `etcd --version`.
     pub async fn etcd_version(&self) -> Result<Version> {
         let fingerprint = self.binary()?.fingerprint();
-        if let Some(version) = self.version.get() {
-            return Ok(version);
+        let mut known = self.version.lock().await;
+        if known.is_none() {
+            *known = self.on_volume(move |volume| volume.known_version(&fingerprint)).await;
         }
-        match self.on_volume(move |volume| volume.known_version(&fingerprint)).await {
+        match *known {
             Some(version) => Ok(version),
-            None => self.ask_etcd_version().await,
+            None => Ok(*known.insert(self.binary()?.ask_version(&self.children).await?)),
         }
     }
 
+    /// The remembered answer may be stale where the binary is a wrapper script.
     pub async fn ask_etcd_version(&self) -> Result<Version> {
         let version = self.binary()?.ask_version(&self.children).await?;
-        self.version.set(Some(version));
-        Ok(version)
+        Ok(*self.version.lock().await.insert(version))
+    }
+
+    /// Notes on the volume that this etcd is about to run there, or has made its data.
+    pub async fn remember_binary(&self, version: Version) -> Result<()> {
+        let fingerprint = self.binary()?.fingerprint();
+        self.on_volume(move |volume| volume.remember_run(fingerprint, LastRun { version, has_served: false })).await
     }
 
     /// The version to write options for. Most settings read the same in all.

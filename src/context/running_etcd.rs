@@ -174,15 +174,22 @@ impl RunningEtcd {
         list
     }
 
-    /// Asks the peer port, so an answer also shows that etcd responds.
-    pub async fn ask_for_cluster_version(&self) -> Result<bool, EtcdError> {
-        let mut has_version = self.on_peer_port(async |port| port.has_cluster_version().await).await;
-        if self.may_ask_client_port(&has_version) {
-            let mut port = self.connector.local_client_http_port(self.socket_dir.as_deref());
-            has_version = port.has_cluster_version().await.or(has_version);
+    /// Asks the peer port, or else the client port.
+    async fn on_http_port<T>(&self, ask: impl AsyncFn(&mut LocalPort) -> Result<T, EtcdError>) -> Result<T, EtcdError> {
+        let mut answer = self.on_peer_port(&ask).await;
+        if self.may_ask_client_port(&answer) {
+            answer = ask(&mut self.connector.local_client_http_port(self.socket_dir.as_deref())).await.or(answer);
         }
-        let has_version = has_version?;
-        self.has_loaded.set(true);
+        answer.inspect(|_| self.has_loaded.set(true))
+    }
+
+    /// etcd answers this even while a defragmentation holds its db.
+    pub async fn responds(&self) -> Result<(), EtcdError> {
+        self.on_http_port(async |port| port.responds().await).await
+    }
+
+    pub async fn ask_for_cluster_version(&self) -> Result<bool, EtcdError> {
+        let has_version = self.on_http_port(async |port| port.has_cluster_version().await).await?;
         self.has_cluster_version.set(has_version);
         Ok(has_version)
     }

@@ -8,6 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use nix::unistd::Pid;
 
+use super::capabilities;
 use crate::config::{InitSettings, PASSED_TO_ETCD, Version};
 use crate::process::{Children, is_runnable, on_path};
 
@@ -59,6 +60,10 @@ impl Binary {
     /// A command for etcd or one of its tools, which sees none of the init's variables: they hold
     /// secrets, and etcdctl refuses a flag that repeats one.
     pub fn command(program: &Path) -> Command {
+        Self::command_on(env::consts::ARCH, program)
+    }
+
+    fn command_on(machine: &str, program: &Path) -> Command {
         let mut command = Command::new(program);
         for (name, _) in env::vars_os() {
             let text = name.to_string_lossy();
@@ -66,6 +71,11 @@ impl Binary {
             if is_ours && text != PASSED_TO_ETCD {
                 command.env_remove(&name);
             }
+        }
+        if env::var_os(PASSED_TO_ETCD).is_none_or(|set| set.is_empty())
+            && let Some(arch) = capabilities::arch_to_allow(machine)
+        {
+            command.env(PASSED_TO_ETCD, arch);
         }
         if let Some(limit) = gomaxprocs() {
             command.env("GOMAXPROCS", limit.to_string());
@@ -87,4 +97,18 @@ fn gomaxprocs() -> Option<usize> {
     let affinity = nix::sched::sched_getaffinity(Pid::this()).ok()?;
     let cores = (0..nix::sched::CpuSet::count()).filter(|core| affinity.is_set(*core) == Ok(true)).count();
     (allowed < cores).then_some(allowed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn etcd_3_4_is_allowed_to_run_on_arm64() {
+        let allowed = |machine| {
+            let command = Binary::command_on(machine, Path::new("etcd"));
+            command.get_envs().find(|(name, _)| *name == "ETCD_UNSUPPORTED_ARCH")?.1?.to_str().map(str::to_owned)
+        };
+        assert_eq!([allowed("aarch64"), allowed("x86_64")], [Some("arm64".to_owned()), None]);
+    }
 }

@@ -2,27 +2,6 @@
 
 use crate::config::Version;
 
-/// How a binary stands to the data that it is given.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum VersionFit {
-    Fits,
-    /// etcd cannot read newer data.
-    TooOld,
-    /// etcd must pass through each minor version.
-    TooNew,
-}
-
-/// `may_step_back` is `next-cluster-version-compatible`, with which etcd reads the next minor version's data.
-pub fn version_fit(binary: Version, data: Version, may_step_back: bool) -> VersionFit {
-    if binary.minor.saturating_add(may_step_back.into()) < data.minor {
-        VersionFit::TooOld
-    } else if binary.minor > data.minor.saturating_add(1) {
-        VersionFit::TooNew
-    } else {
-        VersionFit::Fits
-    }
-}
-
 /// A warning for versions that leave a promoted member as a learner in their db, which 3.6 then believes.
 pub fn promotion_warning(version: &str) -> Option<String> {
     let is_affected =
@@ -50,6 +29,30 @@ pub(super) fn restore_tools(version: Version) -> [&'static str; 2] {
 /// Whether a member announces its name and client URLs by a request of the v2 API.
 pub(super) fn announces_through_v2(version: Version) -> bool {
     version.minor < 6
+}
+
+/// Whether it replays a log that has any request of the v2 API. 3.6 takes only those that etcd itself made.
+pub fn replays_v2_requests(version: Version) -> bool {
+    version.minor < 6
+}
+
+/// Whether it starts from the last snapshot mark in its WAL, and takes the members from its db. Earlier versions start from
+/// a raft snapshot's file, which has the members.
+pub fn starts_from_marks(version: Version) -> bool {
+    version.minor >= 7
+}
+
+pub(super) fn stores_index_of_each_entry(version: Version) -> bool {
+    version.minor >= 5
+}
+
+pub fn logs_alarms(version: Version) -> bool {
+    version.minor < 6
+}
+
+/// The value of `ETCD_UNSUPPORTED_ARCH` without which etcd 3.4 ends at once on this machine. Later versions ignore it there.
+pub(super) fn arch_to_allow(machine: &str) -> Option<&'static str> {
+    (machine == "aarch64").then_some("arm64")
 }
 
 /// The flag came in patch releases of 3.4 and 3.5, so the tool's own help is asked.

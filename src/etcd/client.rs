@@ -93,6 +93,11 @@ impl EtcdClient {
             Ok(AuthenticateResponse { token }) => Some(token.parse().map_err(|error| NetError::of(&error))?),
             Err(error) if error.is(Refusal::AuthenticationOff) => None,
             Err(error) if error.is(Refusal::AuthenticationFailed) => return Err(EtcdError::PasswordWrong),
+            Err(error) if error.is(Refusal::AskedALearner) => {
+                // A token is made by a raft entry, so a learner that got a raft snapshot knows only later ones.
+                self.connector.forget_token();
+                return Err(error);
+            }
             Err(error) => return Err(error),
         };
         let is_on = token.is_some();

@@ -7,7 +7,9 @@ use std::slice;
 
 use anyhow::Result;
 
-use super::{DataDir, WalScan, is_damage, wal};
+use super::v2::V2Request;
+use super::{DataDir, WalScan, capabilities, is_damage, wal};
+use crate::config::Version;
 use crate::util::files::with_extension;
 use crate::util::{durable, file_error};
 
@@ -52,12 +54,16 @@ impl DataDir {
     }
 
     /// The raft snapshots that the db has reached, or that came with a db of their own.
-    fn usable_snapshots(&self) -> Result<Vec<PathBuf>> {
+    pub(super) fn usable_snapshots(&self) -> Result<Vec<PathBuf>> {
         let applied = self.applied_index();
-        let is_usable = |index| index <= applied || self.received_db(index).exists();
+        let is_usable = |index| self.can_start_from(index, applied);
         let mut snapshots = self.snap_files()?;
         snapshots.retain(|path| wal::index_in_name(path).is_some_and(is_usable));
         Ok(snapshots)
+    }
+
+    fn can_start_from(&self, snapshot_index: u64, applied: u64) -> bool {
+        snapshot_index <= applied || self.received_db(snapshot_index).exists()
     }
 
     pub fn wal_repairs(&self) -> Vec<WalRepair> {
@@ -85,8 +91,11 @@ impl DataDir {
         log.damage.or(ends_early).map(|damage| format!("{damage}, and etcd dropped the rest of it"))
     }
 
-    /// Copies what etcd needs to replay `log` into a new data directory. With no db, it replays from the start.
-    pub fn copy_for_replay(&self, log: &WalScan, with_db: bool, into: &Self) -> Result<()> {
+    /// Copies what that etcd needs to replay `log` into a new data directory. With no db, it replays from the start.
+    pub fn copy_for_replay(&self, log: &WalScan, with_db: bool, binary: Version, into: &Self) -> Result<()> {
+        let applied = if with_db { self.applied_index() } else { 0 };
+        // Only the db is restored afterwards, and no v2 request adds anything to it that a restore keeps.
+        let is_void = |entry: &_| !capabilities::replays_v2_requests(binary) && V2Request::in_entry(entry).is_some();
         let mut files = self.usable_snapshots()?;
         files.extend(with_extension(&self.snap_dir(), "db")?);
         if with_db {
@@ -99,8 +108,13 @@ impl DataDir {
             for path in &files {
                 std::fs::copy(path, into.snap_dir().join(path.file_name().unwrap_or_default()))?;
             }
-            log.copy_as_committed(&into.wal_dir())
+            log.copy_as_committed(&into.wal_dir(), |index| self.can_start_from(index, applied), is_void)
         };
-        copy().map_err(|error| file_error::explain(&into.path, &error))
+        copy().map_err(|error| file_error::explain(&into.path, &error))?;
+        // `force-new-cluster` removes the members that the mark names, and those must be the ones that raft starts with.
+        if capabilities::starts_from_marks(binary) && applied > into.read_log()?.snapshot_index {
+            into.mark_snapshot(applied)?;
+        }
+        Ok(())
     }
 }

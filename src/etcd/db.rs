@@ -13,10 +13,9 @@ use super::bolt::{Bolt, Pair};
 use super::lineage::{LINEAGE_KEY, Lineage};
 use super::members::RETIRED_PREFIX;
 use super::wal::RaftPosition;
-use crate::config::Version;
 use crate::protocol::ahead::Write;
 use crate::protocol::upkeep::AlarmKind;
-use crate::protocol::{History, Member};
+use crate::protocol::{DataVersion, History, Member, Version};
 
 /// Bounds a list of ids that grows with every member that was ever removed.
 const MAX_OLD_IDS: usize = 512;
@@ -120,10 +119,13 @@ impl Db {
         Ok(self.revision()? == 1 && self.0.last_key("authUsers")?.is_none())
     }
 
-    /// `None` until all the first members have been up, when etcd says 3.0.
-    pub fn cluster_version(&self) -> Option<Version> {
-        let text = self.0.get("cluster", "clusterVersion").ok()??;
-        Version::parse(str::from_utf8(&text).ok()?).filter(|version| version.minor > 0)
+    pub fn version(&self) -> DataVersion {
+        let stored = |bucket, key| {
+            let text = self.0.get(bucket, key).ok()??;
+            // Until all the first members have been up, etcd says 3.0.
+            Version::parse(str::from_utf8(&text).ok()?).filter(|version| version.minor > 0)
+        };
+        DataVersion { cluster: stored("cluster", "clusterVersion"), storage: stored("meta", "storageVersion") }
     }
 
     pub fn members(&self) -> Vec<Member> {
@@ -159,6 +161,11 @@ impl Db {
     }
 
     pub fn has_removed(&self, member_id: u64) -> bool {
+        self.has_marked_removed(member_id) && self.members().iter().all(|member| member.id != member_id)
+    }
+
+    /// An upgrade from 3.4 can leave this mark on a member that was never removed.
+    pub fn has_marked_removed(&self, member_id: u64) -> bool {
         self.0.get("members_removed", &format!("{member_id:x}")).is_ok_and(|value| value.is_some())
     }
 }

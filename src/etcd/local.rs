@@ -4,7 +4,7 @@ use std::net::{Ipv6Addr, UdpSocket};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::peer_port::{self, MEMBERS_ROUTE, VERSION_ROUTE};
+use super::peer_port::{self, MEMBERS_ROUTE, PROBING_ROUTE, VERSION_ROUTE};
 use super::{Connector, EtcdClient, EtcdError};
 use crate::config::{Settings, Side};
 use crate::net::tls::{self, Target};
@@ -90,6 +90,12 @@ impl LocalPort {
     /// etcd opens to clients a moment before its cluster's version is decided.
     pub async fn has_cluster_version(&mut self) -> Result<bool, EtcdError> {
         peer_port::has_cluster_version(&self.get(VERSION_ROUTE).await?)
+    }
+
+    /// A client port has no such route, and its saying so is as good an answer.
+    pub async fn responds(&mut self) -> Result<(), EtcdError> {
+        let reply = self.get(PROBING_ROUTE).await?;
+        if self.side == Side::Client { Ok(()) } else { peer_port::expect_ok(&reply) }
     }
 
     async fn get(&mut self, path: &str) -> Result<Reply, EtcdError> {

@@ -26,6 +26,7 @@ pub(super) struct LogEventSender {
 #[derive(Clone)]
 pub struct LogEvents {
     are_delivered: watch::Receiver<bool>,
+    waker: watch::Sender<bool>,
     data_closed: Arc<Notify>,
     snapshot_stage: watch::Sender<Option<SnapshotStage>>,
     rechecks_left: &'static [Duration],
@@ -37,6 +38,7 @@ pub(super) fn channel() -> (LogEventSender, LogEvents) {
     let snapshot_stage = watch::Sender::default();
     let events = LogEvents {
         are_delivered: receiver,
+        waker: sender.clone(),
         data_closed: data_closed.clone(),
         snapshot_stage: snapshot_stage.clone(),
         rechecks_left: &[],
@@ -82,15 +84,15 @@ impl LogEvents {
         self.snapshot_stage.send_if_modified(|stage| stage.take_if(|now| *now == SnapshotStage::Receiving).is_some());
     }
 
+    /// Has the effect of a line, for a change that etcd does not log.
+    pub fn note_change(&self) {
+        self.waker.send_modify(|_| {});
+    }
+
     /// Waits until it is worth looking again, at most for `limit`. Says whether a new line came.
     pub async fn wait(&mut self, limit: Duration) -> bool {
         let recheck_delay = self.rechecks_left.first().copied().filter(|delay| *delay <= limit);
-        let next_line = async {
-            if self.are_delivered.changed().await.is_err() {
-                std::future::pending().await
-            }
-        };
-        let has_line = timeout(recheck_delay.unwrap_or(limit), next_line).await.is_ok();
+        let has_line = timeout(recheck_delay.unwrap_or(limit), self.are_delivered.changed()).await.is_ok();
         if has_line {
             self.rechecks_left = &RECHECK_DELAYS;
             sleep(DEBOUNCE).await;

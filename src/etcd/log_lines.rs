@@ -56,6 +56,8 @@ pub enum FatalCause {
     Damage,
     /// The log is a learner's, or ends in this member's removal.
     NotAVoter,
+    /// The data, or the cluster, is for another version of etcd.
+    Version,
     #[default]
     Unknown,
 }
@@ -83,6 +85,17 @@ const FATAL_CAUSES: &[(&str, FatalCause)] = &[
     ("wal: slice bounds out of range", FatalCause::Damage),
     ("removed all voters", FatalCause::NotAVoter),
     ("permanently removed", FatalCause::NotAVoter),
+    ("invalid downgrade", FatalCause::Version),
+    ("cluster cannot be downgraded", FatalCause::Version),
+    ("incompatible with current running cluster", FatalCause::Version),
+    (r#".0\" is not supported"#, FatalCause::Version),
+    ("disallowed custom content in v2store", FatalCause::Version),
+    ("illegal v2store content", FatalCause::Version),
+    ("disallowed v2 WAL", FatalCause::Version),
+    // These are how 3.7 takes a request of the v2 API, and 3.6 the promotions that 3.5 did not store.
+    ("unmarshal should never fail", FatalCause::Version),
+    ("not implemented apply", FatalCause::Version),
+    ("too many learner members", FatalCause::Version),
 ];
 
 /// The default, with no text, stands for an etcd that logged nothing fatal.
@@ -116,6 +129,10 @@ impl FatalMessage {
         output.lines().find(|line| is_fatal(line)).or(output.lines().last()).map(Self::of).unwrap_or_default()
     }
 
+    pub fn version_refusal(&self) -> Option<String> {
+        (self.cause == FatalCause::Version).then(|| self.text.clone())
+    }
+
     fn of(line: &str) -> Self {
         let text = summarize(line);
         let cause = FATAL_CAUSES.iter().find(|(words, _)| text.contains(words)).map(|(_, cause)| *cause);
@@ -137,14 +154,15 @@ fn is_fatal(line: &str) -> bool {
     STARTS.iter().any(|start| line.starts_with(start)) || matches!(word_after_time, Some("fatal" | "panic" | "C"))
 }
 
-/// The message and the error of a JSON line, which may have been cut short, or else the whole line.
+/// The message and the cause in a JSON line, which may have been cut short, or else the whole line. From 3.6 on, etcd
+/// catches a panic while it applies an entry, and logs that in a field.
 fn summarize(line: &str) -> String {
     let field = |name: &str| {
         let (_before, from_value) = line.split_once(&format!(r#""{name}":""#))?;
-        from_value.split_once(r#"",""#).map(|(value, _after)| value)
+        from_value.split_once(r#"",""#).map(|(value, _after)| value).or(from_value.trim_end().strip_suffix(r#""}"#))
     };
-    match (field("msg"), field("error")) {
-        (Some(message), Some(error)) => format!("{message}: {error}"),
+    match (field("msg"), field("error").or_else(|| field("panic"))) {
+        (Some(message), Some(cause)) => format!("{message}: {cause}"),
         (Some(message), None) => message.to_owned(),
         _ => line.trim().to_owned(),
     }

@@ -8,10 +8,11 @@ use super::client::{CHANGE_TIMEOUT, READ_TIMEOUT};
 use super::error::unless_done;
 use super::lineage::LINEAGE_KEY;
 use super::token::{TOKEN_KEY, recorded_hash};
-use super::{EtcdClient, EtcdError, Lineage, Refusal};
-use crate::protocol::{ConfirmedMemberList, History, LocalMemberList, Member, MemberChange};
+use super::{EtcdClient, EtcdError, Lineage, Refusal, capabilities};
+use crate::protocol::{ConfirmedMemberList, History, LocalMemberList, Member, MemberChange, Version};
 
 const INIT_PREFIX: &str = "/etcd-init/";
+const LAST_ADDED_KEY: &str = "/etcd-init/last-added";
 /// Has one key for each name that `preupgrade` took out.
 pub(super) const RETIRED_PREFIX: &str = "/etcd-init/retired/";
 
@@ -82,7 +83,13 @@ impl EtcdClient {
 
     pub async fn change_members(&self, change: &MemberChange) -> Result<(), EtcdError> {
         match *change {
-            MemberChange::AddLearner { ref peer_urls } => self.add_learner(peer_urls).await,
+            MemberChange::AddLearner { ref peer_urls } => {
+                self.add_learner(peer_urls).await?;
+                if let Err(error) = self.have_dbs_store_their_index(peer_urls).await {
+                    tracing::warn!("cannot write {LAST_ADDED_KEY}: {error}. Write any key before an upgrade to 3.5");
+                }
+                Ok(())
+            }
             MemberChange::Promote { id } => {
                 let promoted = self.call_with_resend(|mut etcd| async move { etcd.member_promote(id).await }).await;
                 unless_done(promoted, Refusal::AlreadyVoter)
@@ -96,6 +103,16 @@ impl EtcdClient {
                 self.call(CHANGE_TIMEOUT, update).await.map(drop)
             }
         }
+    }
+
+    /// etcd 3.4 stores how far its db has got only with a write of a key. From 3.5.26 on, a start applies the entries after
+    /// that once more, and on its way marks each member that a later one adds as removed. 3.6 then turns those members out.
+    async fn have_dbs_store_their_index(&self, added: &[String]) -> Result<(), EtcdError> {
+        if Version::parse(&self.status().await?.version).is_none_or(capabilities::stores_index_of_each_entry) {
+            return Ok(());
+        }
+        let put = |mut etcd: Client| async move { etcd.put(LAST_ADDED_KEY, added.join(","), None).await };
+        self.call(CHANGE_TIMEOUT, put).await.map(drop)
     }
 
     async fn add_learner(&self, peer_urls: &[String]) -> Result<(), EtcdError> {

@@ -12,6 +12,7 @@ mod db;
 mod error;
 mod first_entries;
 mod history;
+mod legacy;
 mod lineage;
 mod local;
 mod lock;
@@ -24,10 +25,14 @@ mod members;
 pub mod peer_port;
 #[cfg(test)]
 mod properties;
+mod raft_request;
 mod reach;
+#[cfg(test)]
+mod recorded;
 mod restore;
 mod status;
 pub mod token;
+mod v2;
 mod wal;
 
 pub use binary::Binary;

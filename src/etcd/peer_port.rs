@@ -6,10 +6,13 @@ use serde::Deserialize;
 use super::EtcdError;
 use super::db::StoredMember;
 use crate::net::{HttpConnection, Reply};
-use crate::protocol::{Identity, LocalMemberList, Member, member_with_id};
+use crate::protocol::{Identity, LocalMemberList, Member, Version, member_with_id};
 
 pub(super) const MEMBERS_ROUTE: &str = "/members";
+/// From 3.6 on this reads the db, and so waits for a defragmentation to end.
 pub(super) const VERSION_ROUTE: &str = "/version";
+/// This takes no lock.
+pub(super) const PROBING_ROUTE: &str = "/raft/probing";
 const CLUSTER_ID_HEADER: &str = "x-etcd-cluster-id";
 
 #[derive(Deserialize)]
@@ -20,6 +23,10 @@ struct Versions {
 
 pub async fn member_list(port: &mut HttpConnection) -> Result<LocalMemberList, EtcdError> {
     parse_member_list(&port.get(MEMBERS_ROUTE, &[]).await?)
+}
+
+pub async fn server_version(port: &mut HttpConnection) -> Result<Version, EtcdError> {
+    Version::parse(&parse_versions(&port.get(VERSION_ROUTE, &[]).await?)?.etcdserver).ok_or_else(not_a_peer_port)
 }
 
 /// Whether that etcd refuses this member id as removed.
@@ -39,9 +46,10 @@ pub async fn runs_as(port: &mut HttpConnection, identity: Identity) -> Result<bo
 /// How that etcd refuses a raft stream from this member: 410 if it was removed, 404 if it is no peer, and else 412, as
 /// the request names no recipient. So no stream is ever opened.
 async fn raft_stream_refusal(port: &mut HttpConnection, identity: Identity) -> Result<StatusCode, EtcdError> {
-    let versions = parse_versions(&port.get(VERSION_ROUTE, &[]).await?)?;
     let cluster_id = format!("{:x}", identity.cluster_id);
-    let headers = [(CLUSTER_ID_HEADER, cluster_id.as_str()), ("x-server-version", &versions.etcdserver)];
+    // etcd first checks that the caller is of version 3.
+    let version = Version::OLDEST.to_string();
+    let headers = [(CLUSTER_ID_HEADER, cluster_id.as_str()), ("x-server-version", &version)];
     Ok(port.get(&format!("/raft/stream/message/{:x}", identity.member_id), &headers).await?.status)
 }
 

@@ -147,7 +147,7 @@ proptest! {
     #[test]
     fn a_log_that_is_marked_as_committed_is_whole(log in log()) {
         let ((_directory, path), into) = (stored(&log.bytes), tempfile::tempdir().unwrap());
-        WalScan::of(&[path]).unwrap().copy_as_committed(into.path()).unwrap();
+        WalScan::of(&[path]).unwrap().copy_as_committed(into.path(), |_| true, |_| false).unwrap();
         let copy = WalScan::of(&list(into.path()).unwrap()).unwrap();
         let RaftPosition { term, index: commit } = log.last_within(usize::MAX);
         assert_eq!((copy.last, copy.damage), (RaftPosition { term, index: commit }, None));

@@ -13,6 +13,8 @@ pub struct MemberStatus {
     /// 0 while it has no leader.
     pub leader_id: u64,
     pub version: String,
+    /// Empty before 3.6.
+    pub storage_version: String,
     pub term: u64,
     pub applied_index: u64,
     pub revision: u64,
@@ -55,6 +57,7 @@ impl EtcdClient {
             member_id: status.header().map_or(0, |header| header.member_id()),
             leader_id: status.leader(),
             version: status.version().to_owned(),
+            storage_version: status.storage_version().to_owned(),
             term: status.raft_term(),
             applied_index: status.raft_applied_index(),
             revision: status.header().map_or(0, |header| header.revision().unsigned_abs()),

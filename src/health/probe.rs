@@ -55,8 +55,8 @@ impl Probe {
         if self == Self::Ready {
             return assess_readiness(health, &etcd, limit).await;
         }
-        match within(limit, etcd.ask_for_cluster_version()).await {
-            Ok(_) => Ok(None),
+        match within(limit, etcd.responds()).await {
+            Ok(()) => Ok(None),
             Err(_) if etcd.is_stopped_by_signal() => Err(STOPPED.to_owned()),
             Err(_) if self == Self::Live && !etcd.has_loaded() => Ok(Some(LOADING.to_owned())),
             Err(error) => Err(explain_peer_port(&etcd, &error)),

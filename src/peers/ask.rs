@@ -1,7 +1,7 @@
 //! Asks one peer port who is there: a waiting room, an etcd, or nothing that counts.
 
 use anyhow::{Result, anyhow, bail, ensure};
-use futures_util::future::select_ok;
+use futures_util::future::{join_all, select_ok};
 use http::StatusCode;
 
 use super::{Announcement, Asker, Peers, wire};
@@ -11,7 +11,7 @@ use crate::net::tls::{self, Target};
 use crate::net::{HttpConnection, NetError};
 use crate::protocol::roster::{Dialled, ListedMember};
 use crate::protocol::url::Url;
-use crate::protocol::{Answer, LocalMemberList, Member, Peer};
+use crate::protocol::{Answer, LocalMemberList, Member, Peer, Version};
 use crate::util::crypto::random_id;
 
 const WRONG_ANSWERER: &str = "DNS may be stale, or the member list wrong";
@@ -35,6 +35,12 @@ impl Peers {
             Answer::Running(list) if list.cluster_id == cluster_id => Some(list),
             _ => None,
         }
+    }
+
+    /// The version of that member's etcd, if one answers.
+    pub async fn etcd_version_of(&self, member: &ListedMember) -> Option<Version> {
+        let attempt = async |url: &Url| anyhow::Ok(peer_port::server_version(&mut self.connect(url).await?).await?);
+        join_all(member.urls.iter().map(attempt)).await.into_iter().flatten().next()
     }
 
     pub async fn ask_alone(&self, member: &ListedMember) -> Peer {

@@ -24,8 +24,9 @@ fn source_status() -> impl Strategy<Value = SourceStatus> {
         last_index,
         applied_revision,
     });
-    let source = (text(), history(), option::of(log), any::<(u64, bool, i64)>()).prop_map(
-        |(label, history, log, (term, is_suspect, written_at))| Source {
+    let source = (text(), history(), option::of(log), any::<(u64, bool, i64)>(), option::of(text())).prop_map(
+        |(label, history, log, (term, is_suspect, written_at), obstacle)| Source {
+            obstacle,
             label,
             history,
             term,

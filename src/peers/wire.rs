@@ -74,6 +74,9 @@ enum WireSource {
         log: Option<WireLog>,
         suspect: bool,
         written_at: i64,
+        /// An init that does not know this field may choose the copy, but its holder never agrees.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        obstacle: Option<String>,
     },
     #[serde(other)]
     Pending,
@@ -209,13 +212,13 @@ impl From<SourceStatus> for WireSource {
             SourceStatus::Pending => Self::Pending,
             SourceStatus::Unknown(why) => Self::Unknown { why },
             SourceStatus::Invalid(why) => Self::Invalid { why },
-            SourceStatus::Ready(Source { label, history, term, log, is_suspect, written_at }) => {
+            SourceStatus::Ready(Source { label, history, term, log, is_suspect, written_at, obstacle }) => {
                 let log = log.map(|Log { cluster_id, last_index, applied_revision }| WireLog {
                     cluster_id,
                     last_index,
                     applied_revision,
                 });
-                Self::Source { label, history: history.into(), term, log, suspect: is_suspect, written_at }
+                Self::Source { label, history: history.into(), term, log, suspect: is_suspect, written_at, obstacle }
             }
         }
     }
@@ -228,13 +231,21 @@ impl From<WireSource> for SourceStatus {
             WireSource::Pending => Self::Pending,
             WireSource::Unknown { why } => Self::Unknown(why),
             WireSource::Invalid { why } => Self::Invalid(why),
-            WireSource::Source { label, history, term, log, suspect, written_at } => {
+            WireSource::Source { label, history, term, log, suspect, written_at, obstacle } => {
                 let log = log.map(|WireLog { cluster_id, last_index, applied_revision }| Log {
                     cluster_id,
                     last_index,
                     applied_revision,
                 });
-                Self::Ready(Source { label, history: history.into(), term, log, is_suspect: suspect, written_at })
+                Self::Ready(Source {
+                    label,
+                    history: history.into(),
+                    term,
+                    log,
+                    is_suspect: suspect,
+                    written_at,
+                    obstacle,
+                })
             }
         }
     }

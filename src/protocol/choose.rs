@@ -17,7 +17,24 @@ struct Candidate<'a> {
 }
 
 /// `reports` is the whole roster, all empty, in the order of their names. The error is what to wait for.
+///
+/// Hazard: the copy that should found the cluster is one that this etcd cannot read, or reads wrongly.
+/// Rule: it keeps its rank, and the roster waits for it.
+/// Enough: no staler copy takes its place, and a copy that has lost anyway holds nobody up.
 pub fn choose<'a>(reports: &[&'a PeerReport]) -> Result<Choice<'a>, Reason> {
+    let choice = best_choice(reports)?;
+    let Some(Source { label, obstacle: Some(why), log, .. }) = choice.source else { return Ok(choice) };
+    if rule!(a_copy_that_cannot_be_restored_is_awaited, false, without: true) {
+        return Ok(choice);
+    }
+    let name = choice.founder.name.clone();
+    Err(match log {
+        Some(_) => Reason::SetAsideUnreadable { name, why: format!("{label} cannot be used, as {why}"), best: None },
+        None => Reason::SourceUnusable { name, label: label.clone(), why: why.clone() },
+    })
+}
+
+fn best_choice<'a>(reports: &[&'a PeerReport]) -> Result<Choice<'a>, Reason> {
     let wants_recovery = reports.iter().any(|report| report.wants_recovery);
     if let Some(report) = reports.iter().find(|report| is_still_checking(report, wants_recovery)) {
         return Err(Reason::CheckingSources { name: report.name.clone() });

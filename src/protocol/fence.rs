@@ -89,7 +89,7 @@ fn lost_majority(seen: &Observation, own_list: Option<&[Member]>) -> Option<Vec<
     let is_removed = own_list.is_none();
     let could_serve =
         rule!(only_a_lost_majority_fences, lists.any(|list| keeps_majority(seen, list, is_removed)), without: false);
-    // An empty list is one that could not be read.
+    // An empty list is one that could not be read, or is not trusted.
     if could_serve || own_list.is_some_and(<[Member]>::is_empty) {
         return None;
     }

@@ -37,8 +37,10 @@ pub mod roster;
 pub mod shrink;
 pub mod side_by_side;
 mod source;
+pub mod upgrade;
 pub mod upkeep;
 pub mod url;
+mod version;
 
 pub use admission::StandbyLearners;
 pub use fence::while_running;
@@ -51,6 +53,7 @@ pub use plan::*;
 pub use reason::*;
 pub use report::*;
 pub use source::*;
+pub use version::{DataVersion, Version};
 
 /// The next step of a member whose etcd is not running.
 pub fn decide(seen: &Observation) -> Plan {
@@ -87,7 +90,8 @@ fn without_data(seen: &Observation) -> Plan {
     let plan = if seen.policy.uses_etcd_discovery {
         Plan::new(Mode::New, Action::Bootstrap, Reason::EtcdDiscovery)
     } else if a_peer_runs || seen.quorum.is_ok() {
-        join::running_cluster(seen)
+        let plan = join::running_cluster(seen);
+        upgrade::refusal(&seen.volume.versions).filter(|_| plan.action.starts_etcd()).map_or(plan, Plan::wait)
     } else {
         create::with_roster(seen)
     };

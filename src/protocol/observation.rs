@@ -1,6 +1,7 @@
 //! What a member knows when it decides.
 
 use super::roster::ListedMember;
+use super::upgrade::Versions;
 use super::{ConfirmedMemberList, FormerAddress, Identity, LocalMemberList, Member, Pause, PeerReport, ResetNotice};
 use super::{StandbyLearners, member_with_id, moved};
 
@@ -43,6 +44,7 @@ pub struct VolumeState {
     pub bytes_missing: u64,
     /// There is no space for etcd's next WAL file.
     pub is_full: bool,
+    pub versions: Versions,
 }
 
 #[derive(Clone, Debug, Default)]

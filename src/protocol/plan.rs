@@ -32,6 +32,10 @@ pub enum Action {
     Bootstrap,
     /// Record this in the journal, and so in this member's report.
     NoteMove(Move),
+    /// Add a snapshot mark at this index to the WAL, so that etcd replays only what comes after it.
+    MarkSnapshot(u64),
+    /// Rewrite the requests of the v2 API that the db has yet to apply.
+    TranslateLog,
     /// Set the data aside, so that this member can join a cluster that runs.
     SetAside,
     /// Set the data aside for a recovery, which it may be the source of. It never runs again.

@@ -25,6 +25,8 @@ pub struct ReplayFailure {
     pub blames_the_machine: bool,
     /// Reading the files shows damage.
     pub has_damage: bool,
+    /// The db has not been through etcd 3.6, and this etcd is later. It believes a db that has a voter as a learner.
+    pub may_misread_voter: bool,
 }
 
 impl LogExtent {
@@ -52,7 +54,8 @@ impl ReplayFailure {
     /// Rule: a log is given up only if the data itself explains the failure.
     /// Enough: any other failure leaves the copy unknown, and the roster waits while the replay is tried again.
     pub fn justifies_db_alone(self) -> bool {
-        let is_the_datas_fault = self.is_not_a_voters || (self.has_damage && !self.blames_the_machine);
+        let is_the_datas_fault =
+            (self.is_not_a_voters && !self.may_misread_voter) || (self.has_damage && !self.blames_the_machine);
         rule!(a_log_is_given_up_only_for_its_own_fault, self.has_exited && is_the_datas_fault, without: true)
     }
 }

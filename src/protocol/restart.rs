@@ -22,9 +22,13 @@ pub fn with_data(seen: &Observation, data: &Data) -> Plan {
         return give_up(seen, data, None).unwrap_or_else(|| damaged(seen, data, damage));
     }
     match seen.exit {
+        Some(exit) if exit.status != 0 => {
+            upgrade::hold_back(seen, data).unwrap_or_else(|| after_exit(seen, data, exit))
+        }
         Some(exit) => after_exit(seen, data, exit),
         None => replaced_by_reset(seen, data)
             .or_else(|| swapped(seen, data))
+            .or_else(|| upgrade::hold_back(seen, data))
             .unwrap_or_else(|| start(Reason::HasData { identity: data.identity })),
     }
 }
@@ -42,7 +46,8 @@ fn no_longer_a_member(seen: &Observation, data: &Data, identity: Identity) -> Op
     // The leader remembers entries that a wiped learner acknowledged, and etcd panics on the gap. A learner's removal
     // costs no quorum. It is tried once, so that a panic with another cause ends the init.
     let learner = confirmed_entry(seen, identity).filter(|entry| entry.is_learner)?;
-    let has_panicked = seen.exit.is_some_and(|exit| exit.status == PANIC_STATUS);
+    let has_panicked =
+        seen.exit.is_some_and(|exit| exit.status == PANIC_STATUS) && seen.volume.versions.refusal.is_none();
     if !has_panicked || seen.volume.is_rejoining {
         return None;
     }

@@ -29,6 +29,8 @@ pub struct Source {
     pub is_suspect: bool,
     /// When it was last written, in Unix seconds. Clocks rank nothing: this is for people.
     pub written_at: i64,
+    /// Why its member cannot restore it now. A log was then not replayed, and the revision is that of its db.
+    pub obstacle: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -130,7 +132,19 @@ impl Source {
     /// Enough: each recovery takes a generation above every one that its roster knows of.
     fn rank(&self) -> impl Ord + use<> {
         let generation = rule!(a_later_generation_ranks_first, self.history.generation, without: 0);
-        (!self.is_suspect, generation, self.history.revision, self.log.is_some(), self.term)
+        (!self.is_suspect, generation, self.highest_revision(), self.log.is_some(), self.term)
+    }
+
+    /// Hazard: a log that could not be replayed loses on its db's revision, and the writes in its tail are lost.
+    /// Rule: it ranks as if it reached past every revision.
+    /// Enough: it then loses only to a copy that is known to be ahead of all of it. Where it wins, it is awaited.
+    fn highest_revision(&self) -> u64 {
+        let is_unreplayed = self.log.is_some() && self.obstacle.is_some();
+        if rule!(an_unreplayed_log_may_reach_any_revision, is_unreplayed, without: false) {
+            u64::MAX
+        } else {
+            self.history.revision
+        }
     }
 }
 

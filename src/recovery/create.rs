@@ -73,6 +73,8 @@ pub async fn prepare(
         Some(tool) => tool.clone(),
         None => RestoreTool::find(context.binary()?, &context.children).await?,
     };
+    // Until a leader raises it, restored data has the version of its source, which may be several behind.
+    context.remember_binary(tool.version).await?;
     let past = cluster.succeeds.clone();
     let read = move |file: &File| {
         let db = Db::new(file.try_clone()?)?;

@@ -15,14 +15,16 @@ use super::temporary::EndedEarly;
 use super::{OpenSource, temporary};
 use crate::context::Context;
 use crate::etcd::log_lines::FatalCause;
-use crate::etcd::{DataDir, Db, WalScan, is_damage};
+use crate::etcd::{DataDir, Db, WalScan, capabilities, is_damage};
 use crate::process::Status;
 use crate::protocol::replay::{LogExtent, ReplayFailure};
-use crate::protocol::{History, Log, Source};
+use crate::protocol::{DataVersion, History, Log, Source};
 use crate::util::blocking::{off_thread, on_disk};
 use crate::util::progress::Work;
 use crate::util::{clock, file_error};
 use crate::volume::Volume;
+
+const MAX_LEARNERS: u32 = 64;
 
 /// One copy, as far as it can be judged without running etcd.
 pub struct SetAsideData {
@@ -44,6 +46,7 @@ struct DbSummary {
     applied_index: u64,
     is_blank: bool,
     is_removed: bool,
+    version: DataVersion,
 }
 
 impl DbSummary {
@@ -56,6 +59,7 @@ impl DbSummary {
             term: position.term,
             applied_index: position.index,
             is_blank: db.is_blank()?,
+            version: db.version(),
             is_removed: data_dir.identity().is_some_and(|identity| db.has_removed(identity.member_id)),
         })
     }
@@ -98,6 +102,10 @@ impl SetAsideData {
         Ok((log.is_some() || db.is_some()).then_some(Self { data_dir, member_id, source, log, needs_replay, db }))
     }
 
+    pub fn version(&self) -> DataVersion {
+        self.db.as_ref().map(|db| db.version).unwrap_or_default()
+    }
+
     /// `None` means that it turns out to hold nothing.
     pub async fn open_with_replay(mut self, context: &Context) -> Result<Option<OpenSource>> {
         if self.log.as_ref().is_some_and(|log| log.damage.is_none()) && !self.needs_replay {
@@ -112,7 +120,7 @@ impl SetAsideData {
             }
             match self.replay(context, log).await {
                 Ok(replayed) => return Ok(Some(replayed)),
-                Err(error) if self.justifies_db_alone(&error).await => {
+                Err(error) if self.justifies_db_alone(context, &error).await => {
                     warn!("Only the db in {place} can be used: {error}");
                 }
                 Err(error) => return Err(error),
@@ -142,13 +150,16 @@ impl SetAsideData {
         let original = self.data_dir.clone();
         let staged = staging.volume.data_dir.clone();
         let with_db = self.db.is_some();
-        let copy = off_thread(move || original.copy_for_replay(&log, with_db, &staged));
+        let binary = context.etcd_version().await?;
+        let copy = off_thread(move || original.copy_for_replay(&log, with_db, binary, &staged));
         let db_path = self.data_dir.db_path();
         let bytes = on_disk(move || db_path.metadata().map_or(0, |db| db.len())).await;
         staging.while_db_is_copied(format!("Copying {}", self.source.label), bytes, copy).await?;
 
         let mut options = founder_options(context);
         options.set("force-new-cluster", true);
+        // etcd 3.6 mends the promotions that 3.5 did not store, but only after it has counted the db's learners.
+        options.set("max-learners", MAX_LEARNERS);
         let _shown = Work::begin(format!("Replaying the log in {}", self.source.label), None);
         let served =
             temporary::run(context, &options, &staging.volume, async |client| Ok(client.status().await?.revision))
@@ -165,7 +176,7 @@ impl SetAsideData {
         Ok(replayed)
     }
 
-    async fn justifies_db_alone(&self, error: &anyhow::Error) -> bool {
+    async fn justifies_db_alone(&self, context: &Context, error: &anyhow::Error) -> bool {
         let Some(EndedEarly { status, message }) = error.downcast_ref() else { return false };
         let data_dir = self.data_dir.clone();
         let failure = ReplayFailure {
@@ -173,6 +184,8 @@ impl SetAsideData {
             // Unasked, etcd exits 0 only when it learns of its removal.
             is_not_a_voters: *status == Status::Exited(0) || message.cause == FatalCause::NotAVoter,
             blames_the_machine: message.cause.blames_the_machine(),
+            may_misread_voter: self.version().cluster.is_some_and(|data| data.minor == 5)
+                && context.etcd_version().await.is_ok_and(capabilities::starts_from_marks),
             has_damage: off_thread(move || data_dir.find_damage()).await.is_ok_and(|damage| damage.is_some()),
         };
         failure.justifies_db_alone()

@@ -47,7 +47,7 @@ struct Held {
 /// A reset's file comes first, as it may have the label of one in the store.
 fn ready(sources: &Sources) -> impl Iterator<Item = &Source> {
     let places = [&sources.reset_file, &sources.set_aside, &sources.snapshot, &sources.startup_snapshot];
-    places.into_iter().filter_map(|status| status.source())
+    places.into_iter().filter_map(|status| status.source()).filter(|source| source.obstacle.is_none())
 }
 
 impl Sharing {

@@ -19,7 +19,7 @@ use crate::config::Location;
 use crate::context::Context;
 use crate::etcd::Db;
 use crate::protocol::reset::{ResetRequest, ResetSource};
-use crate::protocol::{Contents, History, Observation, Source, SourceStatus, Sources, freshest};
+use crate::protocol::{Contents, DataVersion, History, Observation, Source, SourceStatus, Sources, Version, freshest};
 use crate::util::blocking::off_thread;
 use crate::util::reserve::RESERVE_BYTES;
 use crate::volume::{SetAside, Volume};
@@ -41,6 +41,10 @@ struct Finding {
     open: Option<OpenSource>,
     /// Covers every copy that was seen there, not only the best.
     past: History,
+    /// Of a snapshot, until that has been checked against the binary.
+    unchecked_version: Option<DataVersion>,
+    /// It is of a failure that may pass, such as a full disk.
+    is_worth_retrying: bool,
 }
 
 /// A finding, which holds while its key stays the same.
@@ -83,12 +87,30 @@ impl Finding {
     }
 
     fn of(open: OpenSource) -> Self {
-        Self { status: SourceStatus::Ready(open.source.clone()), open: Some(open), past: History::default() }
+        Self { status: SourceStatus::Ready(open.source.clone()), open: Some(open), ..Self::default() }
+    }
+
+    /// A copy that competes, and cannot be restored.
+    fn blocked(source: Source, why: String) -> Self {
+        Self::without_source(SourceStatus::Ready(Source { obstacle: Some(why), ..source }))
+    }
+
+    fn of_db(label: String, written_at: i64, metadata: SnapshotMetadata, file: Arc<File>) -> Self {
+        let source = Source { label, written_at, history: metadata.history, term: metadata.term, ..Source::default() };
+        let open = OpenSource { source, file, member_id: metadata.member_id };
+        Self { unchecked_version: Some(metadata.version), ..Self::of(open) }
+    }
+
+    async fn check_version(&mut self, context: &Context) {
+        let Some(version) = self.unchecked_version.take() else { return };
+        if let SourceStatus::Ready(source) = &mut self.status {
+            source.obstacle = obstacle_to_restore(context, version).await;
+        }
     }
 
     fn of_snapshot(store: &Location, opened: Opened) -> Self {
         let label = store.join(&opened.item.name).to_string();
-        Self::of(open_snapshot(label, opened.item.time(), opened.metadata, opened.file))
+        Self::of_db(label, opened.item.time(), opened.metadata, opened.file)
     }
 }
 
@@ -189,15 +211,18 @@ impl SourceFinder {
         if let Some(request) = reset {
             self.examine_reset_file(context, request).await;
         }
+        let reset_file = self.reset_file.as_mut().map(|cached| &mut cached.finding);
+        for finding in [self.store.finding.as_mut(), self.startup.finding.as_mut(), reset_file].into_iter().flatten() {
+            finding.check_version(context).await;
+        }
     }
 
     async fn examine_set_aside(&mut self, context: &Context, seen: &Observation, thoroughness: Thoroughness) {
         let contents = seen.volume.contents.clone();
         let holdings = context.on_volume(move |volume| Self::holdings(volume, &contents)).await;
         let Ok(Holdings { copies, inodes: key, .. }) = holdings else { return };
-        let still_holds = |cached: &Cached<Inodes>| {
-            cached.key == key && (cached.is_recent() || !matches!(cached.finding.status, SourceStatus::Unknown(_)))
-        };
+        let still_holds =
+            |cached: &Cached<Inodes>| cached.key == key && (cached.is_recent() || !cached.finding.is_worth_retrying);
         if self.set_aside.as_ref().is_some_and(still_holds) {
             return;
         }
@@ -212,7 +237,8 @@ impl SourceFinder {
             never = self.store.look_ahead(context, &query), if looks_ahead => never,
         };
         let finding = best.unwrap_or_else(|error| {
-            Finding::without_source(SourceStatus::Unknown(format!("data that is set aside cannot be read ({error:#})")))
+            let status = SourceStatus::Unknown(format!("data that is set aside cannot be read ({error:#})"));
+            Finding { status, is_worth_retrying: true, ..Finding::default() }
         });
         self.set_aside = Some(Cached::new(key, Finding { past, ..finding }));
     }
@@ -237,12 +263,9 @@ impl SourceFinder {
         let path = context.volume.reset_file();
         let opened = off_thread(move || Ok((SnapshotMetadata::of(&Db::open(&path)?, None)?, File::open(&path)?)));
         let finding = match opened.await {
-            Ok((metadata, file)) => Finding::of(open_snapshot(
-                label,
-                written_at,
-                SnapshotMetadata { member_id, ..metadata },
-                Arc::new(file),
-            )),
+            Ok((metadata, file)) => {
+                Finding::of_db(label, written_at, SnapshotMetadata { member_id, ..metadata }, Arc::new(file))
+            }
             Err(error) => {
                 Finding::without_source(SourceStatus::Unknown(format!("the copy of {label} is gone ({error})")))
             }
@@ -266,9 +289,11 @@ fn inode(path: &Path) -> Option<u64> {
     path.metadata().ok().map(|file| file.ino())
 }
 
-fn open_snapshot(label: String, written_at: i64, metadata: SnapshotMetadata, file: Arc<File>) -> OpenSource {
-    let source = Source { label, written_at, history: metadata.history, term: metadata.term, ..Source::default() };
-    OpenSource { source, file, member_id: metadata.member_id }
+/// With no etcd to ask, the restore itself fails and says so.
+async fn obstacle_to_restore(context: &Context, version: DataVersion) -> Option<String> {
+    // Every etcd restores what came before storage versions, so for those it need not be asked.
+    version.obstacle_to_restore(Version::OLDEST)?;
+    version.obstacle_to_restore(context.etcd_version().await.ok()?)
 }
 
 /// The freshest of `copies` that holds anything. `past` comes to cover them all, even if this fails halfway.
@@ -288,9 +313,19 @@ async fn best_set_aside(
     }
     while let Some(best) = freshest(candidates.iter().map(|candidate| &candidate.source)) {
         let best = candidates.swap_remove(best);
+        let source = best.source.clone();
+        if let Some(why) = obstacle_to_restore(context, best.version()).await {
+            return Ok(Finding::blocked(source, why));
+        }
         let opened = match thoroughness {
             Thoroughness::DryRun => best.open_db()?,
-            Thoroughness::Full => best.open_with_replay(context).await?,
+            Thoroughness::Full => match best.open_with_replay(context).await {
+                Ok(opened) => opened,
+                Err(error) => {
+                    let why = format!("it cannot be read ({error:#})");
+                    return Ok(Finding { is_worth_retrying: true, ..Finding::blocked(source, why) });
+                }
+            },
         };
         if let Some(open) = opened {
             past.cover(&open.source.history);

@@ -26,7 +26,7 @@ use crate::volume::socket_dir::SocketDir;
 const STOP_TIMEOUT: Duration = Duration::from_secs(300);
 const CONFIG_FILE: &str = "etcd.yaml";
 /// The options that are kept from the founder's.
-const INHERITED: [&str; 8] = [
+const INHERITED: [&str; 9] = [
     "name",
     "initial-advertise-peer-urls",
     "advertise-client-urls",
@@ -35,6 +35,7 @@ const INHERITED: [&str; 8] = [
     "initial-cluster-token",
     "force-new-cluster",
     "bcrypt-cost",
+    "max-learners",
 ];
 
 /// The temporary etcd ended before the work was done.

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use tracing::{info, warn};
 
 use super::launch::Launch;
 use super::observe::{Decision, Observer};
+use super::upgrade;
+use crate::config::{Report, first_start};
 use crate::context::Context;
 use crate::peers::Asker;
 use crate::protocol::reset::{self, ResetRequest};
@@ -15,7 +17,6 @@ use crate::protocol::side_by_side::{JointRestore, is_awaited};
 use crate::protocol::{Action, Journal, Member, NewCluster, Observation, Peer};
 use crate::recovery::create;
 use crate::util::backoff::Backoff;
-use crate::util::blocking::off_thread;
 use crate::volume::Volume;
 
 /// A peer that has endorsed is woken at once, and needs one round of questions.
@@ -41,10 +42,21 @@ pub async fn take(context: &Context, decision: &Decision, observer: &mut Observe
         Action::Exit => Outcome::Exit,
         Action::StopEtcd => Outcome::Done,
         Action::Start => {
-            keep_copy_before_upgrade(context).await;
+            upgrade::keep_copy(context, observer.versions.last_read()).await;
             Launch::restart(context).await.into()
         }
-        Action::Bootstrap => Launch::as_configured(context).into(),
+        Action::MarkSnapshot(index) => {
+            let index = *index;
+            context.on_volume(move |volume| volume.data_dir.mark_snapshot(index)).await?;
+            observer.forget_data();
+            Outcome::Done
+        }
+        Action::TranslateLog => {
+            context.on_volume(|volume| volume.data_dir.translate_v2_requests()).await?;
+            observer.forget_data();
+            Outcome::Done
+        }
+        Action::Bootstrap => bootstrap(context).await?.into(),
         Action::FetchSource(fetch) => {
             observer.sharing.fetch(context, fetch, &observer.ticket).await?;
             Outcome::Done
@@ -90,6 +102,14 @@ pub async fn drop_obsolete_reset(context: &Context, seen: &Observation) -> Resul
         context.on_volume(Volume::clear_reset_request).await?;
     }
     Ok(())
+}
+
+/// A member that started with data was not checked for this, and may have set its data aside since.
+async fn bootstrap(context: &Context) -> Result<Launch> {
+    let mut report = Report::default();
+    first_start::check_discovery(&context.settings, context.config_version().await?, &mut report);
+    ensure!(report.errors.is_empty(), "{}", report.errors.join(". "));
+    Ok(Launch::as_configured(context))
 }
 
 async fn create_cluster(context: &Context, cluster: &NewCluster, observer: &Observer<'_>) -> Result<Launch> {
@@ -162,7 +182,7 @@ async fn set_aside(
     let step = move |volume: &Volume| anyhow::Ok((volume.update_journal(transition)?, volume.set_aside()?));
     let (journal, path) = context.on_volume(step).await?;
     warn!("The old data is kept in {}", path.display());
-    observer.last_exit = None;
+    observer.forget_data();
     context.connector.forget_token();
     Ok(journal)
 }
@@ -185,27 +205,5 @@ async fn keep_one_learners_copy(context: &Context) {
     };
     if let Err(error) = context.on_volume(step).await {
         warn!("{error:#}");
-    }
-}
-
-/// A new minor version changes the db for good. A copy that cannot be made never stops the start.
-async fn keep_copy_before_upgrade(context: &Context) {
-    let versions = |volume: &Volume| Some((volume.data_dir.db().ok()?.cluster_version()?, volume.last_version()));
-    let Some((data_version, last_version)) = context.on_volume(versions).await else { return };
-    let Ok(version) = context.etcd_version().await else { return };
-    // The data's version follows only once every member has been upgraded.
-    if version.minor == data_version.minor || last_version.is_some_and(|last| last.minor == version.minor) {
-        return;
-    }
-    let Ok(fingerprint) = context.binary().map(|binary| binary.fingerprint()) else { return };
-    let volume = context.volume.clone();
-    let kept = off_thread(move || {
-        let path = volume.keep_copy_of_db(data_version.minor)?;
-        volume.remember_version(fingerprint, version)?;
-        Ok(path)
-    });
-    match kept.await {
-        Ok(path) => info!("Before etcd {version} runs, a copy of the db is kept in {}", path.display()),
-        Err(error) => warn!("etcd {version} starts with no copy of the db of 3.{}: {error:#}", data_version.minor),
     }
 }

@@ -12,6 +12,8 @@ pub struct ExitDiagnosis {
     pub exit: Exit,
     /// What etcd would find again at its next start. Other damage is noted on the volume.
     pub damage: Option<String>,
+    /// What etcd said, if it blamed a version.
+    pub refusal: Option<String>,
 }
 
 /// This may read every file. `None` means that etcd left no data, and had room for it.
@@ -37,7 +39,7 @@ pub fn diagnose(
     } else {
         damage_in_files(volume, message)
     };
-    Ok(Some(ExitDiagnosis { exit, damage }))
+    Ok(Some(ExitDiagnosis { exit, damage, refusal: message.version_refusal() }))
 }
 
 /// The init does not hear what etcd sends to systemd's journal, so after a failure with no message the volume decides.

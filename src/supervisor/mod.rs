@@ -10,6 +10,7 @@ pub mod preflight;
 mod runner;
 mod standby;
 mod start;
+mod upgrade;
 mod volume_reading;
 
 use std::rc::Rc;
@@ -206,7 +207,7 @@ impl Supervisor {
                 self.note_follow_up(is_taken);
                 if plan.action == Action::StopEtcd {
                     let exit = Exit { status: 0, had_voted: self.had_voted, disk_was_full: false };
-                    self.last_exit = Some(ExitDiagnosis { exit, damage: None });
+                    self.last_exit = Some(ExitDiagnosis { exit, damage: None, refusal: None });
                 }
                 return Ok(None);
             }
@@ -217,6 +218,7 @@ impl Supervisor {
 
         let volume = self.context.volume.clone();
         let had_voted = self.had_voted;
+        let refusal = run.fatal_message.version_refusal();
         let diagnosis = off_thread(move || diagnose(&volume, code, had_voted, &run.fatal_message, &run.before));
         tokio::select! {
             diagnosis = diagnosis => self.last_exit = diagnosis?,
@@ -228,6 +230,11 @@ impl Supervisor {
         let Some(members) = launch.joining else { return Ok(Some(code)) };
         let attempts =
             1 + earlier_failures.filter(|failed| failed.members == members).map_or(0, |failed| failed.attempts);
+        if attempts == MAX_JOIN_ATTEMPTS && refusal.is_some() {
+            let exit = Exit { status: code, had_voted: false, disk_was_full: false };
+            self.last_exit = Some(ExitDiagnosis { exit, damage: None, refusal });
+            return Ok(None);
+        }
         if attempts == MAX_JOIN_ATTEMPTS {
             error!("etcd failed to join {attempts} times in a row. Its own last lines say why");
             return Ok(Some(code));

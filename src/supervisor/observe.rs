@@ -2,13 +2,14 @@
 
 use std::cmp::Reverse;
 use std::hash::{BuildHasher, RandomState};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures_util::future::join_all;
 use tokio::time::timeout;
 
 use super::diagnose::ExitDiagnosis;
+use super::upgrade::VersionReader;
 use super::volume_reading::{ForReport, VolumeReading};
 use crate::context::Context;
 use crate::etcd::{EtcdClient, token};
@@ -24,6 +25,7 @@ use crate::recovery::{Sharing, SourceFinder, Thoroughness};
 
 /// Each join waits this long where no vitals are to be had, so it is far below their usual timeout.
 const VITALS_TIMEOUT: Duration = Duration::from_millis(250);
+const REFUSED_JOIN_DELAY: Duration = Duration::from_secs(30);
 
 /// A plan, with what is needed to carry it out.
 pub struct Decision {
@@ -44,6 +46,7 @@ impl Decision {
 
 pub struct Observer<'a> {
     context: &'a Context,
+    began: Instant,
     pub(super) last_exit: Option<ExitDiagnosis>,
     /// The nonce and the endorsement live only as long as this wait. A restart withdraws both, which is safe: until a
     /// founder's WAL exists it has served nobody.
@@ -52,6 +55,7 @@ pub struct Observer<'a> {
     pub(super) endorsement: Option<Endorsement>,
     pub(super) sources: SourceFinder,
     pub(super) sharing: Sharing,
+    pub(super) versions: VersionReader,
     reset: Option<ResetRequest>,
     /// As of the last look at the volume.
     for_report: ForReport,
@@ -66,12 +70,14 @@ impl<'a> Observer<'a> {
         let ticket = Ticket::random();
         Self {
             context,
+            began: Instant::now(),
             last_exit,
             nonce: ticket.nonce(),
             ticket,
             endorsement: None,
             sources: SourceFinder::default(),
             sharing: Sharing::default(),
+            versions: VersionReader::default(),
             reset: None,
             for_report: ForReport::default(),
             hasher: RandomState::new(),
@@ -86,11 +92,28 @@ impl<'a> Observer<'a> {
 
     /// The plan that a start would follow now.
     pub async fn plan(&mut self, is_in_use: bool) -> Result<Plan> {
-        let mut seen = self.look_at_volume(is_in_use).await?;
+        let mut seen = self.look_before_start(is_in_use).await?;
         Ok(match Decision::without_peers(&seen) {
             Some(decision) => decision.plan,
             None => self.ask_around(&mut seen).await.plan,
         })
+    }
+
+    /// As `look_at_volume`, and with how the binary stands to the data.
+    pub async fn look_before_start(&mut self, is_in_use: bool) -> Result<Observation> {
+        let mut seen = self.look_at_volume(is_in_use).await?;
+        let contents = &seen.volume.contents;
+        // A cluster that has refused a joiner's version may have changed its own since.
+        let refusal = self.last_exit.as_ref().and_then(|diagnosis| diagnosis.refusal.clone());
+        let refusal = refusal.filter(|_| contents.data().is_some() || self.began.elapsed() < REFUSED_JOIN_DELAY);
+        seen.volume.versions = self.versions.read(self.context, contents, refusal).await;
+        Ok(seen)
+    }
+
+    /// For when the data has changed, or left.
+    pub(super) fn forget_data(&mut self) {
+        self.last_exit = None;
+        self.versions = VersionReader::default();
     }
 
     /// An observation in which every peer is silent.
@@ -128,6 +151,7 @@ impl<'a> Observer<'a> {
                 confirmed_peer_urls: journal.confirmed_peer_urls.clone(),
                 bytes_missing,
                 is_full,
+                ..VolumeState::default()
             },
             exit: self.last_exit.as_ref().map(|diagnosis| diagnosis.exit),
             own_address: OwnAddress::Silent,

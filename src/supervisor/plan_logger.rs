@@ -59,6 +59,8 @@ pub fn log_step(Plan { mode, action, reason }: &Plan) {
             info!("Detected data from previous deployments");
             "The member will try to join the cluster by itself"
         }
+        Action::MarkSnapshot(_) => "Adding a snapshot mark to the WAL",
+        Action::TranslateLog => "Translating entries in the WAL",
         Action::Bootstrap => "Leaving the bootstrap to etcd",
         Action::SetAside => "Setting the data aside",
         Action::Fence => "Fencing this member for a recovery",

@@ -5,9 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use tracing::{info, warn};
 
-use crate::config::{EtcdConfig, Report, Settings, Subject, checks, first_start};
+use crate::config::{EtcdConfig, Report, Settings, checks, first_start};
 use crate::context::Context;
-use crate::etcd::capabilities::{VersionFit, version_fit};
 use crate::net::{dns, tls};
 use crate::process::privileges::Daemon;
 use crate::util::file_error;
@@ -36,13 +35,7 @@ pub async fn check(context: &Context, report: &mut Report) {
                 first_start::check_discovery(settings, version, report);
             }
         }
-        Err(error) => return report.errors.push(format!("{error:#}")),
-    }
-    if matches!(has_wal, Ok(true))
-        && context.binary().is_ok()
-        && let Err(error) = check_version_step(context, report).await
-    {
-        report.warnings.push(format!("{error:#}"));
+        Err(error) => report.errors.push(format!("{error:#}")),
     }
 }
 
@@ -65,28 +58,6 @@ async fn check_lone_listing(settings: &Settings, report: &mut Report) {
             return report.error(settings.options.subject("initial-cluster"), problem);
         }
     }
-}
-
-/// An error means that the binary's version is not known.
-async fn check_version_step(context: &Context, report: &mut Report) -> Result<()> {
-    let data_dir = &context.volume.data_dir;
-    let Some(data) = data_dir.db().ok().and_then(|db| db.cluster_version()) else { return Ok(()) };
-    let may_step_back = context.settings.options.is_on("next-cluster-version-compatible");
-    let mut binary = context.etcd_version().await?;
-    if version_fit(binary, data, may_step_back) != VersionFit::Fits {
-        // The remembered answer may be stale where the binary is a wrapper script.
-        binary = context.ask_etcd_version().await?;
-    }
-    let way_out = match version_fit(binary, data, may_step_back) {
-        VersionFit::Fits => return Ok(()),
-        VersionFit::TooOld => format!("run etcd 3.{} again; to downgrade, follow etcd's downgrade guide", data.minor),
-        VersionFit::TooNew => {
-            format!("upgrade one minor version at a time: run etcd 3.{} on every member first", data.minor + 1)
-        }
-    };
-    let problem = format!("the data is of etcd 3.{}, and the binary is {binary}; {way_out}", data.minor);
-    report.error(Subject::new(data_dir.path.display()), problem);
-    Ok(())
 }
 
 /// Makes the data directory. As root, it then hands that to the daemon user, and becomes that user.

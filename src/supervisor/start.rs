@@ -45,7 +45,7 @@ pub async fn next_launch(
         if claim.is_none() {
             *claim = context.on_volume(claim_and_tidy).await?;
         }
-        let mut seen = observer.look_at_volume(claim.is_none() || is_open_in_etcd(context).await).await?;
+        let mut seen = observer.look_before_start(claim.is_none() || is_open_in_etcd(context).await).await?;
         let decision = match Decision::without_peers(&seen) {
             Some(decision) => decision,
             None => {

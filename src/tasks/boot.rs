@@ -11,6 +11,7 @@ use super::{Restart, TaskContext, raft_snapshot, reach, write_to_volume};
 use crate::context::{Context, RunningEtcd};
 use crate::etcd::EtcdError;
 use crate::net::NetError;
+use crate::protocol::upgrade::LastRun;
 use crate::protocol::{Identity, Reason};
 use crate::util::backoff::Backoff;
 use crate::util::log_throttle::LogThrottle;
@@ -126,12 +127,6 @@ async fn record_start(context: &Context, stop: &StopSignal) -> Result<()> {
     let note_serving = move |volume: &Volume| volume.update_journal(|journal| journal.after_serving(force_is_set));
     write_to_volume(context, stop, note_serving).await?;
     let fingerprint = context.binary()?.fingerprint();
-    let version = context.etcd_version().await?;
-    write_to_volume(context, stop, move |volume| {
-        if volume.known_version(&fingerprint) == Some(version) {
-            return Ok(());
-        }
-        volume.remember_version(fingerprint, version)
-    })
-    .await
+    let run = LastRun { version: context.etcd_version().await?, has_served: true };
+    write_to_volume(context, stop, move |volume| volume.remember_run(fingerprint, run)).await
 }

@@ -3,6 +3,7 @@
 //! Tasks share nothing but a `TaskContext`, so one that panics holds up only what waits for its milestone.
 
 mod ahead;
+mod alarms;
 mod authentication;
 mod boot;
 mod corruption;
@@ -141,6 +142,7 @@ pub fn all<T: From<Restart> + 'static>(shared: &Rc<TaskContext>) -> Vec<Task<T>>
         task(shared, "own-entry", own_entry::tend),
         task(shared, "authentication", authentication::ensure),
         task(shared, "datastore", datastore::watch),
+        task(shared, "alarms", async |shared, _| alarms::watch(shared).await),
         task(shared, "history", ahead::watch),
         task(shared, "list-check", async |shared, _| list_check::watch(shared).await),
         task(shared, "store-marker", async |shared, _| snapshots::mark_store(shared).await),

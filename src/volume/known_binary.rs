@@ -4,7 +4,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Volume;
-use crate::config::Version;
+use crate::protocol::Version;
+use crate::protocol::upgrade::LastRun;
 
 const FILE: &str = "etcd-binary.json";
 
@@ -12,6 +13,8 @@ const FILE: &str = "etcd-binary.json";
 struct KnownBinary {
     fingerprint: String,
     etcd: String,
+    #[serde(default)]
+    has_served: bool,
 }
 
 impl Volume {
@@ -20,12 +23,16 @@ impl Volume {
         Version::parse(&known.etcd).filter(|_| known.fingerprint == fingerprint)
     }
 
-    /// The version that ran here last, whichever binary that was.
-    pub fn last_version(&self) -> Option<Version> {
-        Version::parse(&self.read_state::<KnownBinary>(FILE).ok()??.etcd)
+    /// Whichever binary that was.
+    pub fn last_run(&self) -> Option<LastRun> {
+        let KnownBinary { etcd, has_served, .. } = self.read_state(FILE).ok()??;
+        Some(LastRun { version: Version::parse(&etcd)?, has_served })
     }
 
-    pub fn remember_version(&self, fingerprint: String, version: Version) -> Result<()> {
-        self.write_state(FILE, KnownBinary { fingerprint, etcd: version.to_string() })
+    pub fn remember_run(&self, fingerprint: String, run: LastRun) -> Result<()> {
+        if self.known_version(&fingerprint).is_some() && self.last_run() == Some(run) {
+            return Ok(());
+        }
+        self.write_state(FILE, KnownBinary { fingerprint, etcd: run.version.to_string(), has_served: run.has_served })
     }
 }

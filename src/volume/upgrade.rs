@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::Volume;
+use crate::etcd::Db;
+use crate::protocol::Version;
 use crate::util::files::list;
 use crate::util::{durable, file_error};
 
@@ -17,6 +19,12 @@ impl Volume {
 
     pub fn upgrade_copies(&self) -> Result<Vec<PathBuf>> {
         list(&self.upgrade_dir())
+    }
+
+    /// The copy, if that binary can restore it.
+    pub fn upgrade_copy_for(&self, binary: Version) -> Option<PathBuf> {
+        let fits = |path: &PathBuf| Db::open(path).is_ok_and(|db| db.version().obstacle_to_restore(binary).is_none());
+        self.upgrade_copies().ok()?.into_iter().find(fits)
     }
 
     /// Replaces the copy from the change before. `minor` is the version that wrote the db.

@@ -4,7 +4,7 @@ use crate::support::*;
 
 /// Members that advertise `m-N.set.test`, which resolves only once it is published.
 fn named(size: usize, security: Security) -> Cluster {
-    let mut cluster = Cluster::new(size, NEWEST, security);
+    let mut cluster = Cluster::new(size, main_etcd(), security);
     for member in &mut cluster.members {
         let url = member.peer_url().replace(&member.address, &format!("{}.{DOMAIN}", member.name));
         member.set("ETCD_INITIAL_ADVERTISE_PEER_URLS", url);
@@ -99,7 +99,7 @@ fn the_lists_of_peers_widen_the_roster() {
 crate::plain_and_secure!(a_changed_peer_url_is_updated);
 
 fn a_changed_peer_url_is_updated(security: Security) {
-    let mut cluster = Cluster::new(3, NEWEST, security);
+    let mut cluster = Cluster::new(3, main_etcd(), security);
     let ids = cluster.form(3);
     let moved = cluster[2].peer_url().replace(&PEER_PORT.to_string(), "12381");
     cluster.stop(2..3, SIGTERM)[2]

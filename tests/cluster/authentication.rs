@@ -15,7 +15,7 @@ fn no_anonymous_write_gets_through_from_launch(version: &str) {
 
 #[test]
 fn no_write_without_the_password_gets_through_mutual_tls() {
-    hammer_while_forming(Cluster::new(3, NEWEST, Security::Full));
+    hammer_while_forming(Cluster::new(3, main_etcd(), Security::Full));
 }
 
 #[test]
@@ -65,7 +65,8 @@ fn hammer_while_forming(mut cluster: Cluster) {
 crate::plain_and_secure!(no_secret_is_in_a_log_an_argument_list_or_a_readable_file);
 
 fn no_secret_is_in_a_log_an_argument_list_or_a_readable_file(security: Security) {
-    let mut cluster = Cluster::new(3, NEWEST, if security == Security::Plain { Security::Password } else { security });
+    let mut cluster =
+        Cluster::new(3, main_etcd(), if security == Security::Plain { Security::Password } else { security });
     cluster.set("BITNAMI_DEBUG", "true").form(3);
     cluster.stop(2..3, SIGKILL).wipe(2..3).start(2..3).settles(0..3);
     cluster[3].env = cluster[0].env.clone();
@@ -90,14 +91,14 @@ fn no_secret_is_in_a_log_an_argument_list_or_a_readable_file(security: Security)
 
 #[test]
 fn duties_go_on_after_a_simple_token_expires() {
-    let mut cluster = Cluster::new(1, NEWEST, Security::Password);
+    let mut cluster = Cluster::new(1, main_etcd(), Security::Password);
     cluster.set("ETCD_AUTH_TOKEN_TTL", "1");
     joins_after_tokens_expire(cluster);
 }
 
 #[test]
 fn duties_go_on_after_a_jwt_expires() {
-    let mut cluster = Cluster::new(1, NEWEST, Security::Password);
+    let mut cluster = Cluster::new(1, main_etcd(), Security::Password);
     let key = cluster.path("jwt.pem");
     Ran::of(Command::new("openssl").args(["genrsa", "-out"]).arg(&key).arg("2048")).succeeds();
     cluster.set("ETCD_AUTH_TOKEN", format!("jwt,priv-key={},sign-method=RS256,ttl=2s", key.display()));
@@ -144,7 +145,7 @@ fn a_wrong_or_missing_password_is_reported_and_the_member_serves(version: &str) 
 
 #[test]
 fn an_empty_member_with_the_wrong_password_neither_founds_nor_joins() {
-    let mut cluster = Cluster::new(2, NEWEST, Security::Password);
+    let mut cluster = Cluster::new(2, main_etcd(), Security::Password);
     cluster[1].set("ETCD_ROOT_PASSWORD", "wrong");
     cluster.start(0..2)[0].logs(&["Waiting: no answer from m-1", "different ETCD_ROOT_PASSWORD"]);
     cluster.stop(0..1, SIGTERM).list(0..1).form(1);

@@ -8,7 +8,7 @@ crate::plain_and_secure!(status_shows_roles_figures_and_who_is_missing, etcdctl_
 crate::on_each_version!(status_shows_an_alarm);
 
 fn status_shows_roles_figures_and_who_is_missing(security: Security) {
-    let mut cluster = Cluster::new(3, NEWEST, security);
+    let mut cluster = Cluster::new(3, main_etcd(), security);
     let ids = cluster.form(3);
     let status = cluster[1].run(&["status", "--json"]).succeeds().json();
     assert_eq!(status["cluster_id"], format!("{:x}", cluster.entries(0)[0].cluster_id));
@@ -17,7 +17,7 @@ fn status_shows_roles_figures_and_who_is_missing(security: Security) {
         let role = if status["leader"] == *name { "leader" } else { "voter" };
         assert_eq!(
             json!([member["name"], member["id"], member["role"], member["version"]]),
-            json!([name, format!("{id:x}"), role, NEWEST])
+            json!([name, format!("{id:x}"), role, main_etcd()])
         );
         assert!(member["lag"].is_u64() && member["db_bytes"].as_u64() > Some(0), "{member}");
     }
@@ -54,7 +54,7 @@ fn status_shows_an_alarm(version: &str) {
 }
 
 fn etcdctl_is_filled_in_and_the_user_overrides_it(security: Security) {
-    let mut cluster = Cluster::new(2, NEWEST, security);
+    let mut cluster = Cluster::new(2, main_etcd(), security);
     cluster.form(2);
     cluster[0].run(&["etcdctl", "put", "key", "--", "--value"]).succeeds();
     assert_eq!(cluster.get(1, "key").as_deref(), Some("--value"));
@@ -71,7 +71,7 @@ fn etcdctl_is_filled_in_and_the_user_overrides_it(security: Security) {
             .out
             .starts_with(&other)
     );
-    assert!(cluster[0].run(&["etcdctl", "--help"]).succeeds().out.contains("member add"));
+    assert!(cluster[0].run(&["etcdctl", "--help"]).succeeds().out.contains("lease"));
 }
 
 #[test]

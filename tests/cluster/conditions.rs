@@ -28,7 +28,7 @@ fn becomes(api: &ApiServer, objects: &str, name: &str, status: &str, reason: &st
 /// One test, since an API server takes long to start.
 #[test]
 fn it_follows_a_clusters_whole_life_on_nodes_and_on_pods() {
-    let mut cluster = Cluster::new(3, NEWEST, Security::Password);
+    let mut cluster = Cluster::new(3, main_etcd(), Security::Password);
     let mut api = ApiServer::start(&cluster);
     let not_ready = json!({ "type": "Ready", "status": "False", "reason": "Kubelet", "lastTransitionTime": "2020-01-01T00:00:00Z" });
     for name in ["m-0", "m-1", "m-2", "m-3", "m-4", "worker"] {
@@ -115,7 +115,7 @@ fn it_follows_a_clusters_whole_life_on_nodes_and_on_pods() {
 crate::plain_and_secure!(status_shows_each_members_condition_and_since_when);
 
 fn status_shows_each_members_condition_and_since_when(security: Security) {
-    let mut cluster = Cluster::new(3, NEWEST, security);
+    let mut cluster = Cluster::new(3, main_etcd(), security);
     cluster.set("ETCD_INIT_CONDITION_INTERVAL", "1s").with_http().form_until_ready(3);
     let kept = |cluster: &Cluster| {
         serde_json::from_str::<Value>(&cluster[0].fetch("/status").1).unwrap()["conditions"].clone()

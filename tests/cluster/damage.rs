@@ -108,8 +108,12 @@ fn a_joiner_whose_raft_snapshots_were_deleted_is_replaced(version: &str) {
             fs::remove_file(path).unwrap();
         }
     }
-    cluster[2].start().logs(&["Setting the data aside", "is damaged", "wal: slice bounds out of range"]);
-    assert_ne!(cluster.settles(0..3)["m-2"], ids["m-2"]);
+    let keeps_id = cluster.start(2..3).settles(0..3)["m-2"] == ids["m-2"];
+    // From 3.7 on, etcd does not read those files.
+    assert_eq!(keeps_id, minor_of(version) >= 7);
+    if !keeps_id {
+        cluster[2].logs(&["Setting the data aside", "is damaged", "wal: slice bounds out of range"]);
+    }
     assert_eq!(cluster.get(2, "key").as_deref(), Some("last"));
 }
 

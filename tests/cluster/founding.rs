@@ -13,7 +13,7 @@ fn three_started_one_by_one_form_one_cluster(version: &str) {
 #[test]
 fn the_other_orders_form_one_cluster_too() {
     for order in [[0, 2, 1], [1, 2, 0], [2, 0, 1]] {
-        form_in_order(NEWEST, order);
+        form_in_order(main_etcd(), order);
     }
 }
 
@@ -112,9 +112,9 @@ fn a_joiner_that_restarted_before_it_joined_is_not_ready_either() {
     let mut cluster = Cluster::plain(3);
     (1..3).for_each(|index| _ = cluster[index].wrap_etcd("exec sleep 600"));
     cluster.start(0..3)[1].logs(&["Started etcd"]);
-    cluster.stop(1..2, SIGKILL)[1].use_etcd(NEWEST).start().logs(&["is a voter"]);
+    cluster.stop(1..2, SIGKILL)[1].use_etcd(main_etcd()).start().logs(&["is a voter"]);
     cluster[1].run(&["health", "ready"]).fails_saying(&["being founded"]);
-    cluster.stop(2..3, SIGKILL)[2].use_etcd(NEWEST).start();
+    cluster.stop(2..3, SIGKILL)[2].use_etcd(main_etcd()).start();
     (0..3).for_each(|index| cluster[index].becomes_ready());
 }
 

@@ -62,7 +62,7 @@ fn a_member_without_quorum_goes_on_while_its_volume_hangs() {
 /// With authentication on, this version shows its alarms only in its db.
 #[test]
 fn probes_that_read_a_hung_volume_are_answered_and_share_one_thread() {
-    let mut cluster = Cluster::new(1, NEWEST, Security::Password);
+    let mut cluster = Cluster::new(1, main_etcd(), Security::Password);
     let db = cluster[0].db();
     let switch = cluster[0].hang_under(db);
     cluster.with_http().form_until_ready(1);

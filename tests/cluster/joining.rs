@@ -16,7 +16,7 @@ crate::on_each_version!(
 );
 
 fn newcomers_that_are_cut_off_never_found_and_join_after_the_partition(security: Security) {
-    let mut cluster = Cluster::new(1, NEWEST, security);
+    let mut cluster = Cluster::new(1, main_etcd(), security);
     let (public, private) = (cluster[0].address.clone(), cluster.address(100));
     let link = Proxy::new(cluster.listen(&public, PEER_PORT), (&private, PEER_PORT));
     let listen = cluster[0].peer_url().replace(&public, &private);
@@ -38,7 +38,7 @@ fn newcomers_that_are_cut_off_never_found_and_join_after_the_partition(security:
 }
 
 fn a_joiner_killed_at_each_step_finishes(security: Security) {
-    let mut cluster = Cluster::new(3, NEWEST, security);
+    let mut cluster = Cluster::new(3, main_etcd(), security);
     cluster.form(3);
     let writer = cluster.writer();
     let lines = [
@@ -76,7 +76,7 @@ fn a_joiner_killed_at_each_step_finishes(security: Security) {
 }
 
 fn a_joiner_that_never_returns_is_evicted(security: Security) {
-    let mut cluster = Cluster::new(1, NEWEST, security);
+    let mut cluster = Cluster::new(1, main_etcd(), security);
     cluster.set("ETCD_INIT_LEARNER_TIMEOUT", "5s").form(1);
     let writer = cluster.writer();
     cluster[0].run(&["pause"]).succeeds();
@@ -94,7 +94,7 @@ fn a_joiner_that_never_returns_is_evicted(security: Security) {
 }
 
 fn it_joins_a_cluster_of_plain_etcd(security: Security) {
-    let mut cluster = Cluster::new(2, NEWEST, security);
+    let mut cluster = Cluster::new(2, main_etcd(), security);
     cluster.members[..2].iter_mut().for_each(|member| _ = member.start_bare());
     if let Some(password) = cluster.access.password.take() {
         cluster.settles(0..2);
@@ -125,7 +125,7 @@ fn a_joiner_that_takes_a_raft_snapshot_is_restarted_out_of_its_stall(version: &s
 
 #[test]
 fn a_small_joiner_whose_log_is_not_heard_is_restarted_out_of_its_stall() {
-    is_restarted_out_of_its_stall(NEWEST, false);
+    is_restarted_out_of_its_stall(main_etcd(), false);
 }
 
 fn is_restarted_out_of_its_stall(version: &str, is_log_heard: bool) {
@@ -139,7 +139,10 @@ fn is_restarted_out_of_its_stall(version: &str, is_log_heard: bool) {
         cluster[1].set("ETCD_LOG_LEVEL", "error");
     }
     cluster.start(1..2).settles(0..2);
-    cluster[1].logs(&["Restarting etcd", "stalled-by-snapshot"]);
+    // From 3.6 on, the announcement sometimes comes after the snapshot, and there is no stall.
+    if minor_of(version) < 6 {
+        cluster[1].logs(&["Restarting etcd", "stalled-by-snapshot"]);
+    }
     assert!(!cluster[1].log().contains("etcdserver: request timed out"), "etcd sat out its announcement");
 }
 
@@ -154,7 +157,7 @@ fn the_leaders_init_admits_a_joiner_that_cannot_reach_a_client_port() {
 
 #[test]
 fn members_whose_certificates_serve_only_servers_manage_without_them() {
-    let mut cluster = Cluster::new(3, NEWEST, Security::Full);
+    let mut cluster = Cluster::new(3, main_etcd(), Security::Full);
     let peers = Authority::new(&cluster.path(""), "peers");
     for member in &mut cluster.members {
         peers.equip(member, "ETCD_PEER_");
@@ -221,7 +224,7 @@ fn a_duplicate_never_evicts_the_member_that_it_copies() {
 crate::plain_and_secure!(a_promotion_that_etcd_does_not_store_is_warned_of);
 
 fn a_promotion_that_etcd_does_not_store_is_warned_of(security: Security) {
-    for (version, warns) in [("3.5.16", true), (NEWEST, false)] {
+    for (version, warns) in [("3.5.16", true), (main_etcd(), false)] {
         let mut cluster = Cluster::new(2, version, security);
         let writer = cluster.writer();
         cluster.form(2);

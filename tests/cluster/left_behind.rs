@@ -33,6 +33,8 @@ fn a_joiner_that_was_evicted_during_its_first_snapshot_rejoins(version: &str) {
 fn with_writes_on_one_member(leave: impl FnOnce(&mut Member), later_writes: usize) -> (Cluster, String) {
     let mut cluster = Cluster::plain(3);
     cluster.form_until_ready(3);
+    // From 3.6 on, a leader with fewer than 100 entries has no raft snapshot, and panics at a follower that is ahead.
+    (0..110).for_each(|_| _ = cluster.put(0, "earlier", ""));
     let image = cluster.path("image");
     copy_tree(&cluster.stop(1..2, SIGTERM)[1].data_dir(), &image);
     cluster.start(1..2).settles(0..3);

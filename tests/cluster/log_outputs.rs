@@ -43,14 +43,14 @@ fn a_full_disk_is_waited_out_when_etcd_logs_to_standard_output(version: &str) {
 
 #[test]
 fn a_full_disk_is_waited_out_when_the_log_file_is_on_it() {
-    let mut cluster = logging_to("data/etcd.log", NEWEST);
+    let mut cluster = logging_to("data/etcd.log", main_etcd());
     waits_out_a_full_disk(cluster.set("ETCD_ENABLE_LOG_ROTATION", "true"));
     assert!(read(&cluster[0], "stdout").is_empty() && !cluster[0].log().contains(ETCD_LINE));
 }
 
 #[test]
 fn a_full_disk_is_waited_out_when_etcd_logs_to_the_journal() {
-    let mut cluster = logging_to("systemd/journal", NEWEST);
+    let mut cluster = logging_to("systemd/journal", main_etcd());
     let journal = UnixDatagram::bind(cluster[0].home.join("journal")).unwrap();
     std::thread::spawn(move || while journal.recv(&mut [0]).is_ok() {});
     // Only the member's mount namespace has this `/run`.

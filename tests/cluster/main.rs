@@ -41,5 +41,7 @@ mod survivors;
 mod systemd;
 mod tasks;
 mod tls;
+mod upgrades;
 mod upkeep;
+mod versions;
 mod volumes;

@@ -44,10 +44,10 @@ fn copy_of(original: &mut Cluster, version: &str, security: Security) -> Cluster
 
 fn copies_leave_their_original_alone_and_become_a_cluster_by_a_reset(security: Security) {
     in_own_network(|| {
-        let mut original = Cluster::new(3, NEWEST, security);
+        let mut original = Cluster::new(3, main_etcd(), security);
         original.form_until_ready(3);
         original.put(0, "before", "the copy");
-        let mut copy = copy_of(&mut original, NEWEST, security);
+        let mut copy = copy_of(&mut original, main_etcd(), security);
         let (entries, writer) = (original.entries(0), original.writer());
 
         copy.start(0..3);
@@ -79,7 +79,7 @@ fn with_recovery_on_copies_become_a_cluster_and_never_prune_their_originals_snap
         original.set("ETCD_SNAPSHOT_HISTORY_LIMIT", "0").form_until_ready(3);
         original.put(0, "before", "the copy");
         let saved = original.save(0);
-        let mut copy = copy_of(&mut original, NEWEST, Security::Plain);
+        let mut copy = copy_of(&mut original, main_etcd(), Security::Plain);
         let entries = original.entries(0);
         copy.set("ETCD_DISASTER_RECOVERY", "yes").set("ETCD_SNAPSHOTS_DIR", original.path("snapshots"));
         copy.form_until_ready(3);
@@ -115,7 +115,7 @@ fn a_lone_copy_stays_one_while_its_original_is_down(version: &str) {
 
 fn a_mistyped_peer_url_stops_the_roll_at_its_first_member(security: Security) {
     in_own_network(|| {
-        let mut cluster = Cluster::new(3, NEWEST, security);
+        let mut cluster = Cluster::new(3, main_etcd(), security);
         cluster.form_until_ready(3);
         let (entries, writer) = (cluster.entries(0), cluster.writer());
         let right: Vec<_> = cluster.members.iter().map(|member| member.env.clone()).collect();

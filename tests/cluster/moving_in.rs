@@ -14,7 +14,7 @@ fn script(member: &Member, name: &str) -> Command {
 
 #[test]
 fn links_act_as_the_scripts_that_they_are_named_after() {
-    let mut cluster = Cluster::new(1, NEWEST, Security::Password);
+    let mut cluster = Cluster::new(1, main_etcd(), Security::Password);
     Ran::of(&mut script(&cluster[0], "healthcheck.sh")).fails_saying(&["no init runs", "no etcd serves"]);
     let mut entrypoint = script(&cluster[0], "entrypoint.sh");
     entrypoint.args(["/opt/bitnami/scripts/etcd/run.sh", "-snapshot-count", "77"]);
@@ -37,7 +37,7 @@ fn links_act_as_the_scripts_that_they_are_named_after() {
 
 #[test]
 fn setup_returns_and_leaves_even_a_plain_etcd_with_a_password() {
-    let mut cluster = Cluster::new(1, NEWEST, Security::Password);
+    let mut cluster = Cluster::new(1, main_etcd(), Security::Password);
     cluster[0].set("ETCD_ELECTION_TIMEOUT", "never");
     Ran::of(&mut script(&cluster[0], "setup.sh")).fails_saying(&["ETCD_ELECTION_TIMEOUT"]);
     assert!(!cluster[0].data_dir().exists());

@@ -53,7 +53,9 @@ fn every_flag_of_etcd_is_in_the_table(version: &str) {
         help.lines().filter_map(|line| line.trim().strip_prefix("--")?.split([' ', '=']).next()).collect();
     let is_missing =
         |flag: &&&str| table::by_flag(flag).is_none_or(|opt| opt.home(Version::parse(version).unwrap()).is_none());
-    let missing: Vec<_> = flags.iter().filter(is_missing).collect();
+    // etcd 3.7 still takes a fallback for the discovery that it has dropped.
+    let is_taken = |flag: &&&str| has_flag(version, if **flag == "discovery-fallback" { "discovery" } else { flag });
+    let missing: Vec<_> = flags.iter().filter(is_missing).filter(is_taken).collect();
     assert!(flags.len() > 70 && missing.is_empty(), "of {} flags, these are missing: {missing:?}", flags.len());
 }
 
@@ -103,7 +105,7 @@ fn tls_sections_take_effect(version: &str) {
 
 #[test]
 fn awkward_values_take_effect() {
-    let mut cluster = Cluster::new(1, NEWEST, Security::Password);
+    let mut cluster = Cluster::new(1, main_etcd(), Security::Password);
     let token = "a: #\"b' \\n \u{85}\u{2028}é\t{c}";
     let (log, password, member) = (cluster.path("etcd log"), cluster.path("password"), &mut cluster[0]);
     fs::write(&password, format!("{PASSWORD}\n")).unwrap();
@@ -139,11 +141,14 @@ fn awkward_values_take_effect() {
         ("host-whitelist", json!(["a", "b"])),
         ("quota-backend-bytes", json!(2_u64 << 30)),
         ("pre-vote", json!(false)),
-        ("initial-corrupt-check", json!(true)),
-        ("compact-check-time-enabled", json!(true)),
         ("snapshot-count", json!(4321)),
     ] {
         assert_eq!(started[field], expected, "{field} in {started}");
+    }
+    if has_flag(main_etcd(), "feature-gates") {
+        assert_eq!(started["feature-gates"], "CompactHashCheck=true,InitialCorruptCheck=true");
+    } else {
+        assert_eq!([&started["initial-corrupt-check"], &started["compact-check-time-enabled"]], [true; 2]);
     }
     assert!(fs::read_to_string(log).unwrap().contains("starting an etcd server"));
     assert!(
@@ -151,9 +156,9 @@ fn awkward_values_take_effect() {
             .unwrap()
             .contains("--raft-read-timeout=7000000000ns")
     );
-    for route in ["GET /debug/pprof/cmdline", "GET /v2/members"] {
-        assert_ne!(http(cluster[0].client_url(), route, "").unwrap().0, 404, "{route}");
-    }
+    let has_route = |route| http(cluster[0].client_url(), route, "").unwrap().0 != 404;
+    assert!(has_route("GET /debug/pprof/cmdline"));
+    assert!(has_route("GET /v2/members") || !has_flag(main_etcd(), "enable-v2"));
 
     // etcd shows the token only at a first start, which a password moves out of sight.
     cluster.stop(0..1, SIGTERM).wipe(0..1)[0].unset("ETCD_ROOT_PASSWORD_FILE").set("ALLOW_NONE_AUTHENTICATION", " Yes");
@@ -187,7 +192,7 @@ fn a_mounted_config_file_is_honoured_and_never_overwritten() {
 
 #[test]
 fn what_config_prints_starts_etcd() {
-    let mut cluster = Cluster::new(1, NEWEST, Security::Password);
+    let mut cluster = Cluster::new(1, main_etcd(), Security::Password);
     let list = format!("no={}", cluster[0].peer_url());
     let printed = cluster[0].set("ETCD_INITIAL_CLUSTER", list).run(&["config", "--", "--name=no"]).succeeds();
     assert!(!(printed.err + &printed.out).contains(PASSWORD) && !cluster[0].data_dir().exists());

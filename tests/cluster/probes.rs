@@ -27,7 +27,7 @@ fn probe(member: &Member, name: &str, cause: Option<&str>) {
 crate::on_each_version!(lost_quorum_fails_only_ready_and_a_frozen_etcd_fails_all, alarms_are_seen_with_no_login);
 
 fn lost_quorum_fails_only_ready_and_a_frozen_etcd_fails_all(version: &str) {
-    let mut cluster = Cluster::new(2, version, if version == NEWEST { Security::Full } else { Security::Plain });
+    let mut cluster = Cluster::new(2, version, if version == main_etcd() { Security::Full } else { Security::Plain });
     cluster[0].run(&["health", "live"]).fails_saying(&["not live: no init runs"]);
     cluster.with_http().start(0..1)[0].logs(&["Waiting"]);
     probe(&cluster[0], "live", None);
@@ -173,7 +173,7 @@ fn passes_promtool(member: &Member) {
 
 #[test]
 fn the_metrics_follow_the_member_and_show_no_secret() {
-    let mut cluster = Cluster::new(2, NEWEST, Security::Full);
+    let mut cluster = Cluster::new(2, main_etcd(), Security::Full);
     let (certificate, key) = (cluster.path("dated.crt"), cluster.path("dated.key"));
     let mut request = Command::new("openssl");
     request.args(["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "10", "-subj", "/CN=dated", "-out"]);

@@ -142,7 +142,7 @@ fn other_commands_run_unchecked_and_give_their_status() {
     assert_eq!(member.run(&["--", "sh", "-c", "exit 3"]).code, 3);
     assert_eq!(member.run(&["sh", "-c", "kill $$"]).code, 143);
     assert_eq!(member.run(&["no-such-command"]).code, 127);
-    let etcd = etcd_tool(NEWEST, "etcd");
+    let etcd = etcd_tool(main_etcd(), "etcd");
     assert!(member.run(&[etcd.to_str().unwrap(), "grpc-proxy"]).succeeds().out.contains("grpc-proxy"));
     assert_eq!(member.run(&["/etc/hosts"]).code, 126);
 }
@@ -172,7 +172,7 @@ fn another_command_gets_the_terminal() {
 
 #[test]
 fn etcd_gets_only_the_variables_that_it_needs() {
-    let mut cluster = Cluster::new(1, NEWEST, Security::Password);
+    let mut cluster = Cluster::new(1, main_etcd(), Security::Password);
     let passed = [("ETCD_UNSUPPORTED_ARCH", "arm64"), ("GOMAXPROCS", "3"), ("TZ", "UTC")];
     passed.iter().for_each(|(name, value)| _ = cluster.set(name, value));
     cluster.set("NOTIFY_SOCKET", "/nonexistent").set("ETCDCTL_USER", "root:x").form(1);
@@ -188,7 +188,7 @@ fn etcd_gets_only_the_variables_that_it_needs() {
 fn only_an_etcd_that_is_blind_to_the_cpu_limit_is_given_gomaxprocs() {
     // With one core, no limit is below the machine's.
     let has_cores = std::thread::available_parallelism().unwrap().get() > 1;
-    for (version, expected) in [("3.5.16", has_cores.then_some("1")), (NEWEST, None)] {
+    for (version, expected) in [("3.5.16", has_cores.then_some("1")), (main_etcd(), None)] {
         let mut cluster = Cluster::new(1, version, Security::Plain);
         // A limit of 1.5 CPUs, as both versions of cgroups show it. Only the member's mount namespace has these files.
         cluster[0].prelude = r#"mount -t tmpfs tmpfs /sys/fs/cgroup

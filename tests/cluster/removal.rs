@@ -8,7 +8,7 @@ crate::plain_and_secure!(a_member_removed_while_running_parks_and_rejoins_when_r
 crate::on_each_version!(a_member_removed_while_down_rejoins_in_one_process);
 
 fn a_member_removed_while_running_parks_and_rejoins_when_restarted(security: Security) {
-    let mut cluster = Cluster::new(3, NEWEST, security);
+    let mut cluster = Cluster::new(3, main_etcd(), security);
     let ids = cluster.form(3);
     let writer = cluster.writer();
     cluster[2].logs(&["is a voter"]);
@@ -75,7 +75,7 @@ fn a_member_removed_while_down_rejoins_in_one_process(version: &str) {
 
 #[test]
 fn a_removed_member_keeps_its_data_while_its_cluster_has_no_quorum() {
-    let mut cluster = removed_while_down(NEWEST, |_| ());
+    let mut cluster = removed_while_down(main_etcd(), |_| ());
     cluster[1].stop(SIGKILL);
     cluster[2].start().logs(&["Waiting", "keeps its data until that cluster has quorum"]);
     assert!(cluster[2].set_aside().is_empty());
@@ -84,7 +84,7 @@ fn a_removed_member_keeps_its_data_while_its_cluster_has_no_quorum() {
 
 #[test]
 fn a_full_volume_is_named_and_waited_out() {
-    let mut cluster = removed_while_down(NEWEST, |_| ());
+    let mut cluster = removed_while_down(main_etcd(), |_| ());
     // Room for one copy with its two WAL files, and not for a second until the filler goes.
     cluster[2].prelude = "mv data saved; mkdir data; mount -t tmpfs -o size=300m tmpfs data; cp -a saved/. data; \
                           fallocate -l 100m data/filler"
@@ -96,7 +96,7 @@ fn a_full_volume_is_named_and_waited_out() {
 
 #[test]
 fn a_pause_stops_changes_but_not_etcd() {
-    let mut cluster = removed_while_down(NEWEST, |_| ());
+    let mut cluster = removed_while_down(main_etcd(), |_| ());
     cluster[2].run(&["pause"]).succeeds();
     cluster[2].start().logs(&["Waiting", "was removed", "paused", "etcd-init resume"]);
     assert!(cluster[2].set_aside().is_empty());
@@ -111,7 +111,7 @@ fn a_pause_stops_changes_but_not_etcd() {
 crate::plain_and_secure!(swapped_volumes_name_both_identities_and_wait);
 
 fn swapped_volumes_name_both_identities_and_wait(security: Security) {
-    let mut cluster = Cluster::new(3, NEWEST, security);
+    let mut cluster = Cluster::new(3, main_etcd(), security);
     let ids = cluster.form(3);
     let writer = cluster.writer();
     writer.makes_progress();

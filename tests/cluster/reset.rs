@@ -16,7 +16,7 @@ fn formed(size: usize, version: &str, security: Security) -> Cluster {
 }
 
 fn with_recovery_off_it_waits_for_a_reset_in_a_running_member(security: Security) {
-    let mut cluster = formed(3, NEWEST, security);
+    let mut cluster = formed(3, main_etcd(), security);
     cluster.put(2, "key", "value");
     cluster[2].run(&["reset", "--yes"]).fails_saying(&["has quorum, so there is nothing to recover"]);
     cluster.stop(0..2, SIGKILL).wipe(0..2).start(0..2);
@@ -37,7 +37,7 @@ fn with_recovery_off_it_waits_for_a_reset_in_a_running_member(security: Security
 
 #[test]
 fn a_survivor_goes_on_alone_once_a_person_has_typed_yes() {
-    let mut cluster = formed(3, NEWEST, Security::Plain);
+    let mut cluster = formed(3, main_etcd(), Security::Plain);
     cluster.put(0, "key", "value");
     cluster.stop(1..3, SIGKILL)[0].logs(&["Waiting", "no answer from m-1", "no answer from m-2"]);
     let type_in = |answer: &str| {
@@ -55,7 +55,7 @@ fn a_survivor_goes_on_alone_once_a_person_has_typed_yes() {
 }
 
 fn a_snapshot_replaces_a_cluster_that_has_quorum(security: Security) {
-    let mut cluster = formed(3, NEWEST, security);
+    let mut cluster = formed(3, main_etcd(), security);
     cluster.put(0, "key", "wanted");
     let snapshot = cluster.save(0);
     let (revision, follower) = (cluster.put(0, "key", "a mistake"), (cluster.leader(3) + 1) % 3);
@@ -85,7 +85,7 @@ fn after_a_rollback_on_an_etcd_that_cannot_raise_the_revision_its_own_snapshots_
 
 #[test]
 fn a_volume_or_its_db_moves_to_fresh_machines() {
-    let mut cluster = formed(2, NEWEST, Security::Plain);
+    let mut cluster = formed(2, main_etcd(), Security::Plain);
     cluster.put(0, "key", "value");
     cluster[1].stop(SIGKILL);
     cluster[0].stop(SIGTERM);
@@ -106,7 +106,7 @@ fn a_volume_or_its_db_moves_to_fresh_machines() {
 
 #[test]
 fn a_reset_that_a_returning_quorum_overtakes_is_dropped() {
-    let mut cluster = formed(3, NEWEST, Security::Plain);
+    let mut cluster = formed(3, main_etcd(), Security::Plain);
     let ids = cluster.settles(0..3);
     cluster.stop(0..3, SIGKILL)[0].run(&["reset", "--yes"]).succeeds();
     cluster[0].run(&["reset", "--cancel"]).succeeds();
@@ -119,7 +119,7 @@ fn a_reset_that_a_returning_quorum_overtakes_is_dropped() {
 
 #[test]
 fn a_restore_into_a_stopped_cluster_holds_although_its_old_quorum_starts_first() {
-    let mut cluster = formed(3, NEWEST, Security::Plain);
+    let mut cluster = formed(3, main_etcd(), Security::Plain);
     cluster.put(0, "key", "wanted");
     cluster.save(0);
     cluster.put(0, "key", "a mistake");
@@ -132,7 +132,7 @@ fn a_restore_into_a_stopped_cluster_holds_although_its_old_quorum_starts_first()
 
 #[test]
 fn a_rollback_that_a_paused_member_holds_up_can_be_called_off() {
-    let mut cluster = formed(3, NEWEST, Security::Plain);
+    let mut cluster = formed(3, main_etcd(), Security::Plain);
     cluster.put(0, "key", "value");
     (1..3).for_each(|index| drop(cluster[index].run(&["pause"]).succeeds()));
     cluster[1].run(&["reset", "--empty", "--yes"]).fails_saying(&["paused"]);
@@ -146,7 +146,7 @@ fn a_rollback_that_a_paused_member_holds_up_can_be_called_off() {
 
 #[test]
 fn data_whose_password_is_not_known_is_recovered_and_keeps_it() {
-    let mut cluster = formed(1, NEWEST, Security::Password);
+    let mut cluster = formed(1, main_etcd(), Security::Password);
     cluster.put(0, "key", "value");
     cluster.stop(0..1, SIGKILL).set("ETCD_ROOT_PASSWORD", "wrong");
     cluster.form(1);

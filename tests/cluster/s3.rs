@@ -10,7 +10,7 @@ use crate::snapshots::with_identity;
 use crate::support::*;
 
 fn with_s3(size: usize, security: Security, with_tls: bool) -> (Cluster, S3) {
-    let mut cluster = Cluster::new(size, NEWEST, security);
+    let mut cluster = Cluster::new(size, main_etcd(), security);
     let mut s3 = S3::new(&cluster, with_tls);
     s3.start().serve(cluster.set("ETCD_DISASTER_RECOVERY", "yes"), "prod");
     (cluster, s3)

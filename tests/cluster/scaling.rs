@@ -27,7 +27,7 @@ fn preupgrade(cluster: &Cluster, listed: Range<usize>) -> Ran {
 }
 
 fn it_grows_shrinks_and_grows_again_on_the_old_volumes(security: Security) {
-    let mut cluster = Cluster::new(1, NEWEST, security);
+    let mut cluster = Cluster::new(1, main_etcd(), security);
     cluster.form(1);
     let writer = cluster.writer();
     let mut size = 1;
@@ -49,7 +49,7 @@ fn it_grows_shrinks_and_grows_again_on_the_old_volumes(security: Security) {
 
 fn two_of_five_wiped_together_come_back(security: Security) {
     // 3.5.16 adds nobody until both dead entries are gone.
-    for version in [NEWEST, "3.5.16"] {
+    for version in [main_etcd(), "3.5.16"] {
         let mut cluster = Cluster::new(5, version, security);
         cluster.form(5);
         let writer = cluster.writer();
@@ -74,11 +74,11 @@ fn roll(cluster: &mut Cluster, before_stop: impl Fn(&mut Member)) -> bool {
 }
 
 fn a_rolling_restart_keeps_every_id(security: Security) {
-    assert!(roll(Cluster::new(3, NEWEST, security).start(0..3), |_| ()));
+    assert!(roll(Cluster::new(3, main_etcd(), security).start(0..3), |_| ()));
 }
 
 fn a_rolling_restart_with_prestop_loses_nothing(security: Security) {
-    let mut cluster = Cluster::new(3, NEWEST, security);
+    let mut cluster = Cluster::new(3, main_etcd(), security);
     let leave = |member: &mut Member| assert!(member.run(&["prestop"]).succeeds().err.contains("has left the cluster"));
     cluster.start(0..3);
     for _ in 0..2 {
@@ -88,7 +88,7 @@ fn a_rolling_restart_with_prestop_loses_nothing(security: Security) {
 }
 
 fn all_stopped_at_once_with_prestop_come_back(security: Security) {
-    let mut cluster = Cluster::new(3, NEWEST, security);
+    let mut cluster = Cluster::new(3, main_etcd(), security);
     cluster.form(3);
     let writer = cluster.writer();
     for signal in [SIGTERM, SIGKILL] {
@@ -108,13 +108,13 @@ fn all_stopped_at_once_with_prestop_come_back(security: Security) {
 
 fn a_rolling_upgrade_from_3_4_keeps_the_data(security: Security) {
     let mut cluster = Cluster::new(3, "3.4.23", security);
-    assert!(roll(cluster.start(0..3), |member| _ = member.use_etcd(NEWEST)));
+    assert!(roll(cluster.start(0..3), |member| _ = member.use_etcd(etcd_3(5))));
     let status = cluster[0].run(&["status", "--json"]).succeeds().json();
-    assert!(status["members"].as_array().unwrap().iter().all(|member| member["version"] == NEWEST), "{status}");
+    assert!(status["members"].as_array().unwrap().iter().all(|member| member["version"] == etcd_3(5)), "{status}");
 }
 
 fn retired_members_stay_out_until_a_later_list_names_them(security: Security) {
-    let mut cluster = Cluster::new(5, NEWEST, security);
+    let mut cluster = Cluster::new(5, main_etcd(), security);
     cluster.form(5);
     let writer = cluster.writer();
     (3..5).for_each(|index| drop(cluster[index].logs(&["is a voter"])));
@@ -186,7 +186,7 @@ fn preupgrade_removes_nothing_on_an_empty_or_foreign_list() {
 crate::plain_and_secure!(preupgrade_passes_a_first_install_fails_on_silence_and_waits_for_its_network);
 
 fn preupgrade_passes_a_first_install_fails_on_silence_and_waits_for_its_network(security: Security) {
-    let mut cluster = Cluster::new(2, NEWEST, security);
+    let mut cluster = Cluster::new(2, main_etcd(), security);
     let (host, address) = (format!("m-0.{DOMAIN}"), cluster[0].address.clone());
     let list = format!("m-0={}", cluster[0].client_url().replace(&address, &host));
     let job = cluster[4].set("ETCD_INITIAL_CLUSTER", list).set("ETCD_INIT_PREUPGRADE_TIMEOUT", "1");

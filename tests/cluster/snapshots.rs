@@ -74,7 +74,7 @@ fn packed_snapshots_open_with_age_and_zstd_and_theirs_open_here() {
         assert!(saved.ends_with(".db.zst.age") && !saved.contains("/db-"), "{saved}");
         assert_eq!(places(&fs::read(&saved).unwrap(), "a secret value").count(), 0);
         shell(r#""$0" -d -i "$1" "$2" | zstd -d >"$3""#, &[&identity, Path::new(&saved), &plain]);
-        etcds_tool_restores(&cluster, NEWEST, &plain);
+        etcds_tool_restores(&cluster, main_etcd(), &plain);
 
         let theirs = cluster.path("theirs");
         shell(r#"zstd -c "$2" | "$0" -e -a -i "$1" >"$3""#, &[&identity, &plain, &theirs]);
@@ -327,7 +327,7 @@ fn a_terminal_shows_progress_and_a_log_does_not() {
 }
 
 fn a_job_finds_a_voter_by_the_domain_alone(security: Security) {
-    let mut cluster = Cluster::new(2, NEWEST, security);
+    let mut cluster = Cluster::new(2, main_etcd(), security);
     cluster.form(2);
     let (first, second) = (cluster[0].address.clone(), cluster[1].address.clone());
     cluster.set_hosts(&[(DOMAIN, &first), (DOMAIN, &second), ("m-0.set.test", &first), ("m-1.set.test", &second)]);
@@ -365,7 +365,7 @@ fn a_copy_is_kept_before_the_minor_version_changes_and_it_restores() {
     until("the version is decided", || {
         !http(cluster[0].client_url(), "GET /version", "").unwrap().1.contains("not_decided")
     });
-    cluster.stop(0..1, SIGTERM)[0].use_etcd(NEWEST).start();
+    cluster.stop(0..1, SIGTERM)[0].use_etcd(etcd_3(5)).start();
     cluster.put(0, "key", "after");
     let copy = cluster[0].data_dir().join("etcd-init/before-upgrade/etcd-3.4.db");
     let before = listing(&copy);

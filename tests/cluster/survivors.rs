@@ -51,7 +51,7 @@ fn a_killed_survivor_brings_back_every_write_in_its_log(version: &str) {
 }
 
 fn a_running_survivor_wins_over_an_older_snapshot(security: Security) {
-    let mut cluster = recovering(3, NEWEST, security);
+    let mut cluster = recovering(3, main_etcd(), security);
     cluster.save(0);
     // Written through the survivor, which has then applied each.
     let writer = Writer::start(cluster.access.clone(), vec![cluster[2].client_url().to_owned()]);
@@ -67,7 +67,7 @@ fn a_running_survivor_wins_over_an_older_snapshot(security: Security) {
 
 #[test]
 fn a_newer_snapshot_wins_over_a_survivor() {
-    let mut cluster = recovering(3, NEWEST, Security::Plain);
+    let mut cluster = recovering(3, main_etcd(), Security::Plain);
     cluster.put(2, "key", "older");
     cluster[2].stop(SIGKILL);
     cluster.put(0, "key", "newer");
@@ -90,7 +90,7 @@ fn one_of_two_wiped_recovers(version: &str) {
 
 #[test]
 fn of_two_survivors_the_longer_log_wins() {
-    let mut cluster = recovering(5, NEWEST, Security::Plain);
+    let mut cluster = recovering(5, main_etcd(), Security::Plain);
     cluster[0].stop(SIGKILL);
     cluster.put(1, "key", "only in the second");
     cluster.stop(1..5, SIGKILL).wipe(2..5).form(5);
@@ -115,7 +115,7 @@ fn a_learner_is_a_source_when_no_voter_is_left(version: &str) {
 
 #[test]
 fn a_removed_member_is_a_source_when_no_voter_is_left() {
-    let mut cluster = recovering(2, NEWEST, Security::Plain);
+    let mut cluster = recovering(2, main_etcd(), Security::Plain);
     cluster.put(1, "key", "value");
     cluster[1].run(&["prestop"]).succeeds();
     cluster[1].logs(&["etcd exited"]);
@@ -154,7 +154,7 @@ fn two_wiped_members_that_are_cut_off_wait_and_then_the_survivor_wins() {
 }
 
 fn a_late_member_of_the_old_history_is_set_aside_and_joins(security: Security) {
-    let mut cluster = recovering(3, NEWEST, security);
+    let mut cluster = recovering(3, main_etcd(), security);
     cluster.put(0, "key", "in the snapshot");
     // etcdctl's file has no sidecar, and the marker goes too, so nothing names the old cluster's id.
     cluster.save_snapshot(0, "db-1");
@@ -187,7 +187,7 @@ fn a_wipe_during_a_founding_is_recovered_from_even_with_recovery_off() {
 
 #[test]
 fn a_recovery_that_is_killed_at_each_step_is_finished_by_the_next_start() {
-    let mut cluster = recovering(2, NEWEST, Security::Password);
+    let mut cluster = recovering(2, main_etcd(), Security::Password);
     cluster.save(0);
     cluster.put(1, "key", "only in the log");
     let saved = cluster.stop(0..2, SIGKILL).path("saved");
@@ -221,7 +221,7 @@ fn force_new_cluster_that_is_left_set_acts_neither_in_a_recovery_nor_after_it() 
 
 #[test]
 fn a_fence_that_fails_is_tried_again_ever_later() {
-    let mut cluster = recovering(2, NEWEST, Security::Plain);
+    let mut cluster = recovering(2, main_etcd(), Security::Plain);
     cluster.put(1, "key", "value");
     // A link that leads nowhere lists as an empty directory, and cannot be made one.
     let obstacle = cluster[1].data_dir().join("etcd-init/set-aside");

@@ -52,7 +52,7 @@ fn one_self_signed_rsa_certificate_can_be_its_own_authority() {
 
 #[test]
 fn server_tls_with_no_ca_file_and_no_local_name_works() {
-    let mut cluster = Cluster::new(3, NEWEST, Security::Full);
+    let mut cluster = Cluster::new(3, main_etcd(), Security::Full);
     let (certificate, key) = cluster.authority.issue("public", &["etcd.example"]);
     cluster
         .set("ETCD_CERT_FILE", certificate)
@@ -64,7 +64,7 @@ fn server_tls_with_no_ca_file_and_no_local_name_works() {
 
 #[test]
 fn a_wrong_ca_or_name_is_reported_and_a_rotated_certificate_is_picked_up() {
-    let mut cluster = Cluster::new(2, NEWEST, Security::Full);
+    let mut cluster = Cluster::new(2, main_etcd(), Security::Full);
     let (file, address) = ("ETCD_PEER_m-1", cluster[1].address.clone());
     Authority::new(&cluster.path(""), "strangers").issue(file, &[&address, "127.0.0.1"]);
     cluster.start(0..2)[0].logs(&["Waiting: no answer from m-1", "not signed by our trusted CA"]);
@@ -80,7 +80,7 @@ fn a_wrong_ca_or_name_is_reported_and_a_rotated_certificate_is_picked_up() {
 
 #[test]
 fn a_running_leader_picks_up_rotated_certificates() {
-    let mut cluster = Cluster::new(1, NEWEST, Security::Full);
+    let mut cluster = Cluster::new(1, main_etcd(), Security::Full);
     cluster.form(1);
     let address = cluster[0].address.clone();
     for file in ["ETCD_m-0", "ETCD_PEER_m-0"] {

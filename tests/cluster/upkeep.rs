@@ -38,7 +38,7 @@ fn order_in(log: &str) -> Vec<String> {
 }
 
 fn a_full_db_that_is_compacted_takes_writes_again(version: &str) {
-    let mut cluster = Cluster::new(3, version, if version == NEWEST { Security::Full } else { Security::Plain });
+    let mut cluster = Cluster::new(3, version, if version == main_etcd() { Security::Full } else { Security::Plain });
     cluster.set("ETCD_QUOTA_BACKEND_BYTES", QUOTA.to_string()).form_until_ready(3);
     let logs = |cluster: &Cluster| cluster.members[..3].iter().map(Member::log).collect::<String>();
     (0..100).for_each(|_| _ = eventually("a write", || rewrite(&cluster)));
@@ -69,7 +69,7 @@ fn fragment(cluster: &Cluster) {
 crate::plain_and_secure!(defrag_goes_one_at_a_time_with_the_leader_last);
 
 fn defrag_goes_one_at_a_time_with_the_leader_last(security: Security) {
-    let mut cluster = Cluster::new(3, NEWEST, security);
+    let mut cluster = Cluster::new(3, main_etcd(), security);
     cluster.form_until_ready(3);
     assert!(cluster[1].run(&["defrag", "--threshold", "30%"]).succeeds().out.contains("defragmented: 0"));
     fragment(&cluster);
@@ -229,7 +229,7 @@ crate::plain_and_secure!(a_long_defragmentation_outlasts_its_pings_and_keeps_its
 fn a_long_defragmentation_outlasts_its_pings_and_keeps_its_lock(security: Security) {
     /// etcd drops a caller at its third ping that comes too soon, and a lease runs out in 15 s.
     const FOUR_PINGS: Duration = Duration::from_secs(42);
-    let mut cluster = Cluster::new(3, NEWEST, security);
+    let mut cluster = Cluster::new(3, main_etcd(), security);
     let mut defrag = HeldDefragmentation::start(&mut cluster);
     let began = Instant::now();
     until("four pings have passed", || defrag.command.has_exited() || began.elapsed() > FOUR_PINGS);

@@ -15,7 +15,7 @@ fn an_unreadable_volume_is_one_error_and_never_empty() {
     let (data_dir, own_uid) = (cluster[0].data_dir(), nix::unistd::geteuid());
     // Copies, since the checkout may be closed to the other user.
     let (init, etcd) = (cluster.path("etcd-init"), cluster.path("etcd"));
-    Ran::of(Command::new("cp").arg(INIT).arg(etcd_tool(NEWEST, "etcd")).arg(cluster.path(""))).succeeds();
+    Ran::of(Command::new("cp").arg(INIT).arg(etcd_tool(main_etcd(), "etcd")).arg(cluster.path(""))).succeeds();
     fs::remove_file(cluster[0].home.join("etcd.yaml")).unwrap();
     let mut command = Command::new(init);
     command.env_clear().envs(&cluster[0].env).env("ETCD_INIT_ETCD_BIN", etcd);
@@ -114,30 +114,8 @@ fn with_data_of(version: &str) -> Cluster {
 }
 
 #[test]
-fn an_older_binary_is_refused_and_is_no_damage() {
-    let mut cluster = with_data_of(NEWEST);
-    let before = listing(&cluster[0].data_dir());
-    cluster[0].use_etcd("3.4.23").run(&[]).fails_saying(&[
-        "data is of etcd 3.5",
-        "binary is 3.4.23",
-        "run etcd 3.5 again",
-    ]);
-    assert_eq!(listing(&cluster[0].data_dir()), before);
-}
-
-#[test]
-fn a_binary_two_versions_newer_is_refused() {
-    let mut cluster = with_data_of("3.4.23");
-    let before = listing(&cluster[0].data_dir());
-    // The init must refuse on the version alone, so a stand-in that only names one will do.
-    cluster[0].wrap_etcd("echo 'etcd Version: 3.6.4'; exit");
-    cluster[0].run(&[]).fails_saying(&["data is of etcd 3.4", "binary is 3.6.4", "run etcd 3.5 on every member first"]);
-    assert_eq!(listing(&cluster[0].data_dir()), before);
-}
-
-#[test]
 fn a_journal_from_a_later_release_never_stops_a_member_with_data() {
-    let mut cluster = with_data_of(NEWEST);
+    let mut cluster = with_data_of(main_etcd());
     let (journal, later) = (cluster[0].data_dir().join("etcd-init/journal.json"), r#"{"version":2}"#);
     fs::create_dir_all(journal.parent().unwrap()).unwrap();
     fs::write(&journal, later).unwrap();

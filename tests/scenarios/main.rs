@@ -54,7 +54,7 @@ fn copy(label: String, text: &str) -> SourceStatus {
             applied_revision: number("db").unwrap_or(revision),
         }),
         is_suspect: words.contains(&"suspect"),
-        written_at: 0,
+        ..Source::default()
     })
 }
 

@@ -36,7 +36,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn plain(size: usize) -> Self {
-        Self::new(size, NEWEST, Security::Plain)
+        Self::new(size, main_etcd(), Security::Plain)
     }
 
     pub fn new(size: usize, version: &str, security: Security) -> Self {

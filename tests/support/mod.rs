@@ -4,12 +4,14 @@
 mod client;
 mod cluster;
 mod disk;
+mod etcds;
 mod isolation;
 mod kubernetes;
 mod member;
 mod pki;
 mod process;
 mod proxy;
+mod rolling;
 mod s3;
 mod throttle;
 mod writer;
@@ -21,6 +23,7 @@ use std::time::{Duration, Instant};
 pub use client::{Access, Entry, block_on, http};
 pub use cluster::{CLIENT_PORT, Cluster, PASSWORD, PEER_PORT, Security};
 pub use disk::{DISK_BYTES, Disk, Frozen};
+pub use etcds::{etcd_3, etcd_tool, has_flag, main_etcd, minor_of};
 pub use isolation::in_own_network;
 pub use kubernetes::ApiServer;
 pub use member::{Hang, Member, Ran};
@@ -34,7 +37,6 @@ pub use writer::{Write, Writer};
 
 pub const INIT: &str = env!("CARGO_BIN_EXE_etcd-init");
 pub const HTTP_PORT: u16 = 12381;
-pub const NEWEST: &str = "3.5.30";
 /// Every certificate also names `<member>.DOMAIN`.
 pub const DOMAIN: &str = "set.test";
 
@@ -50,10 +52,6 @@ pub fn init_under_test() -> PathBuf {
 /// Generous, since it only bounds how long a failure takes to show.
 fn deadline() -> Duration {
     Duration::from_secs(std::env::var("TEST_DEADLINE_SECONDS").map_or(90, |seconds| seconds.parse().unwrap()))
-}
-
-pub fn etcd_tool(version: &str, name: &str) -> PathBuf {
-    fetched(&format!("etcd-{version}/{name}"))
 }
 
 pub fn tool(name: &str) -> PathBuf {
@@ -132,14 +130,14 @@ pub fn listing(root: &Path) -> Vec<String> {
     lines
 }
 
-/// Makes one test of `$check` for each etcd version.
+/// Makes three tests of `$check`: on the main etcd, and on two old ones that have faults of their own.
 #[macro_export]
 macro_rules! on_each_version {
     ($($check:ident),+) => {$(
         mod $check {
             #[test]
-            fn etcd_3_5_30() {
-                super::$check("3.5.30");
+            fn main_etcd() {
+                super::$check($crate::support::main_etcd());
             }
             #[test]
             fn etcd_3_5_16() {

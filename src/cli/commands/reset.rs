@@ -7,11 +7,11 @@ use anyhow::{Result, anyhow, bail, ensure};
 
 use super::manual::{become_owner, confirm};
 use super::print;
-use super::snapshot::{Located, open_one};
+use super::snapshot::{Located, check_version, open_one};
 use crate::backup::Opened;
 use crate::context::Context;
 use crate::protocol::reset::{ResetObservation, ResetRefusal, ResetRequest, ResetScope, ResetSource};
-use crate::protocol::{Answer, Contents, Observation, SilentPeer, SourceStatus};
+use crate::protocol::{Answer, Contents, Observation, SilentPeer, Source, SourceStatus, freshest};
 use crate::recovery::create::loss_of_v2_keys;
 use crate::supervisor::Observer;
 use crate::util::blocking::off_thread;
@@ -82,6 +82,7 @@ async fn choose_source(
     Ok(match from {
         Origin::Freshest => {
             observer.examine_sources(seen).await;
+            check_own_copies(context, seen).await?;
             ChosenSource { source: ResetSource::Freshest, file: None, lines: describe_freshest(context, seen)? }
         }
         Origin::Data => {
@@ -89,6 +90,10 @@ async fn choose_source(
             let has_data =
                 matches!(seen.volume.contents, Contents::Data(_)) || seen.me.set_aside != SourceStatus::Nothing;
             ensure!(has_data, "{name} has no data, in use or set aside; {UNCHANGED}");
+            let newest_copy = context.volume.set_aside_copies()?.pop().map(|copy| copy.as_volume());
+            if let Some(db) = [&context.volume].into_iter().chain(&newest_copy).find_map(|one| one.data_dir.db().ok()) {
+                check_version(context, &format!("the data of {name}"), db.version()).await?;
+            }
             let line = format!("A new cluster is founded from the data of {name}, even if a fresher copy exists.");
             ChosenSource { source: ResetSource::Data, file: None, lines: vec![line] }
         }
@@ -108,6 +113,24 @@ async fn choose_source(
     })
 }
 
+/// Fails if this etcd cannot restore what would be this member's offer: its freshest data, or snapshot.
+async fn check_own_copies(context: &Context, seen: &Observation) -> Result<()> {
+    let others = [&seen.me.set_aside, &seen.me.snapshot];
+    let mut sources: Vec<_> = others.into_iter().filter_map(SourceStatus::source).cloned().collect();
+    if let (Contents::Data(_), Ok(db)) = (&seen.volume.contents, context.volume.data_dir.db()) {
+        check_version(context, &format!("the data of {}", seen.me.name), db.version()).await?;
+        if sources.iter().any(|source| source.obstacle.is_some()) {
+            sources.insert(0, Source { history: db.history()?, ..Source::default() });
+        }
+    }
+    match freshest(sources.iter()).map(|place| &sources[place]) {
+        Some(Source { label, obstacle: Some(why), .. }) => {
+            bail!("cannot use {label}: {why}; {UNCHANGED}. Run an etcd that is as new, or name a copy with --from")
+        }
+        _ => Ok(()),
+    }
+}
+
 fn explain_refusal(refusal: ResetRefusal) -> anyhow::Error {
     match refusal {
         ResetRefusal::Paused => anyhow!("this member is paused, so it would not act; run `etcd-init resume` first"),
@@ -116,7 +139,10 @@ fn explain_refusal(refusal: ResetRefusal) -> anyhow::Error {
              source with --from"
         ),
         ResetRefusal::EtcdIsNotRunningHere { cluster_id } => {
-            anyhow!("cluster {cluster_id:x} has quorum, and can be replaced only from a member that runs; {UNCHANGED}")
+            anyhow!(
+                "cluster {cluster_id:x} has quorum, and can be replaced only from a member that runs; {UNCHANGED}. To \
+                 roll back an upgrade, first give every member the earlier etcd"
+            )
         }
         ResetRefusal::WouldWaitFor { cluster_id, silent } => anyhow!(
             "cluster {cluster_id:x} would stop and then wait for {}; start it, or add --without; {UNCHANGED}",

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context as _, Result, anyhow, ensure};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use serde::Serialize;
 use serde_json::json;
 
@@ -10,8 +10,9 @@ use super::manual::become_owner;
 use super::{find_voter, human_size, print, progress, table};
 use crate::backup::{self, Catalog, Entry, Item, Naming, Opened, Problem, SnapshotMetadata};
 use crate::cli::grammar::Format;
-use crate::config::Location;
+use crate::config::{Location, Version};
 use crate::context::Context;
+use crate::protocol::DataVersion;
 use crate::util::clock;
 
 /// The JSON form. Its fields are a promise to users.
@@ -23,6 +24,8 @@ struct Row {
     bytes: u64,
     revision: Option<u64>,
     generation: Option<u32>,
+    /// The minor version of etcd that it is of.
+    version: Option<String>,
     state: State,
     problem: Option<String>,
 }
@@ -60,6 +63,7 @@ impl Row {
             bytes: item.bytes,
             revision: metadata.map(|metadata| metadata.history.revision),
             generation: metadata.map(|metadata| metadata.history.generation),
+            version: metadata.and_then(|metadata| metadata.version.newest()).map(Version::minor_version),
             state,
             problem: None,
         }
@@ -96,9 +100,16 @@ fn show(rows: &[Row], as_json: bool) -> Result<()> {
         let revision = row.revision.map(|revision| revision.to_string()).unwrap_or_default();
         let state: &str = row.state.into();
         let state = row.problem.as_ref().map_or(state.to_owned(), |problem| format!("{state}: {problem}"));
-        [row.name.clone(), row.time.clone(), human_size(row.bytes), revision, state]
+        [
+            row.name.clone(),
+            row.time.clone(),
+            human_size(row.bytes),
+            revision,
+            row.version.clone().unwrap_or_default(),
+            state,
+        ]
     };
-    print(&table(["NAME", "TIME", "SIZE", "REVISION", "STATE"], rows.iter().map(cells)))
+    print(&table(["NAME", "TIME", "SIZE", "REVISION", "VERSION", "STATE"], rows.iter().map(cells)))
 }
 
 fn parse(text: &str) -> Result<Location> {
@@ -236,10 +247,25 @@ pub(super) struct Located {
     pub opened: Opened,
 }
 
-/// Opens the snapshot that is named, or else the freshest in the store.
+/// Opens the snapshot that is named, or else the freshest in the store, for this member's etcd to restore.
 pub(super) async fn open_one(context: &Context, which: Option<String>) -> Result<Located> {
-    let Some(text) = which else { return open_freshest(context).await };
-    let (store, name) = locate(context, &text)?;
+    let located = match which {
+        Some(text) => open_named(context, &text).await?,
+        None => open_freshest(context).await?,
+    };
+    check_version(context, &located.location, located.opened.metadata.version).await?;
+    Ok(located)
+}
+
+/// A command may run where there is no etcd. The member then checks, before it restores.
+pub(super) async fn check_version(context: &Context, label: &str, version: DataVersion) -> Result<()> {
+    let binary = context.ask_etcd_version().await.ok();
+    let Some(why) = binary.and_then(|binary| version.obstacle_to_restore(binary)) else { return Ok(()) };
+    bail!("cannot use {label}: {why}; nothing was changed. Run an etcd that is as new, or name an earlier copy")
+}
+
+async fn open_named(context: &Context, text: &str) -> Result<Located> {
+    let (store, name) = locate(context, text)?;
     let open = move |catalog: &mut Catalog| {
         catalog.progress = progress::on_terminal("Verifying");
         let location = catalog.store.location.join(&name);

@@ -5,7 +5,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Reason, Removal, WayOut};
+use super::{Reason, Removal, WayOut, upgrade};
 
 const RESUME: &str = "To go on, unset ETCD_INIT_PAUSE or run `etcd-init resume`";
 const FREE_SPACE: &str = "Grow the volume, or run `etcd-init set-aside clear`";
@@ -101,6 +101,13 @@ impl Reason {
             Self::PausedWithoutData | Self::SetAsidePaused { .. } => RESUME,
             Self::VolumeSwapped { .. } => "Swap the volumes back, or set ETCD_INIT_PAUSE=yes to start as it is",
 
+            Self::EtcdTooOld { data, copy, .. } => return Some(upgrade::ways_back(*data, copy.as_deref())),
+            Self::EtcdTooNew { data, .. } => return Some(upgrade::step_between(*data)),
+            Self::UpgradeNeedsStep { step, .. } => return Some(step.instruction()),
+            Self::EtcdRefusesVersion { .. } => {
+                "Run the version of etcd that this member or its peers ran before, and see the manual's \"Upgrades\""
+            }
+
             Self::CopyOfMember { are_all_here: true, .. } => {
                 return advised("To make the copies a cluster of their own,");
             }
@@ -124,6 +131,9 @@ impl Reason {
             Self::ResetSourceUnusable { .. } => "Repeat the reset there, with another source",
             Self::SetAsideUnreadable { .. } | Self::StoreUnreadable { .. } => {
                 "Mend that, or see the manual's \"Reset\" for how to go on without it"
+            }
+            Self::SourceUnusable { .. } => {
+                "Run an etcd that is as new as that copy, or see the manual's \"Reset\" for how to name another"
             }
             Self::EarlierCluster { has_copy: true, .. } => return advised("To recover from the freshest copy,"),
             Self::EarlierCluster { .. } => {

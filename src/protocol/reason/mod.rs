@@ -2,10 +2,12 @@
 
 mod advice;
 mod text;
+mod upgrade;
 
 pub use self::advice::Advice;
 pub use self::text::Brief;
-use super::{Identity, Member, SilentPeer};
+use super::upgrade::UpgradeStep;
+use super::{Identity, Member, SilentPeer, Version};
 
 /// Defines the enum with each variant's code beside it, so that a rename cannot change a code.
 macro_rules! reasons {
@@ -45,6 +47,13 @@ reasons! {
     "etcd-failed" => EtcdFailed,
     "volume-swapped" => VolumeSwapped { owner: Box<Member>, expected: Box<Member>, peer_urls: Vec<String> },
 
+    // etcd is of another minor version than the data, or than the cluster.
+    "etcd-too-old" => EtcdTooOld { binary: Version, data: Version, copy: Option<String> },
+    "etcd-too-new" => EtcdTooNew { binary: Version, data: Version },
+    "upgrade-needs-step" => UpgradeNeedsStep { binary: Version, step: UpgradeStep },
+    "etcd-refuses-version" => EtcdRefusesVersion { binary: Version, message: String },
+    "v2-entries-in-log" => V2EntriesInLog { binary: Version },
+
     // This member's peer URL is not the one in its data. `entry` has the former one.
     "checking-former-address" => CheckingFormerAddress { entry: Member },
     "copy-of-member" => CopyOfMember { entry: Member, are_all_here: bool },
@@ -65,6 +74,7 @@ reasons! {
     /// `best` is the label of the freshest copy that can be read.
     "set-aside-unreadable" => SetAsideUnreadable { name: String, why: String, best: Option<String> },
     "store-unreadable" => StoreUnreadable { name: String, why: String, best: String },
+    "source-unusable" => SourceUnusable { name: String, label: String, why: String },
     "earlier-cluster" => EarlierCluster { name: String, sign: String, has_copy: bool, may_hide_copy: bool },
     "startup-snapshot-unusable" => StartupSnapshotUnusable { name: String, why: String },
     "fetching-source" => FetchingSource { name: String, label: String },

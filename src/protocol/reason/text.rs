@@ -49,6 +49,15 @@ impl Reason {
                 peer_urls.join(",")
             ),
 
+            Self::EtcdTooOld { binary, data, .. } | Self::EtcdTooNew { binary, data } => {
+                write!(f, "the data is of etcd {}, and the binary is {binary}", data.minor_version())
+            }
+            Self::UpgradeNeedsStep { binary, step } => write!(f, "etcd {binary} cannot start yet, as {step}"),
+            Self::EtcdRefusesVersion { binary, message } => write!(f, "etcd {binary} ended, saying {message:?}"),
+            Self::V2EntriesInLog { binary } => {
+                write!(f, "the WAL has entries of etcd 3.5 or earlier, which {binary} cannot read")
+            }
+
             Self::CheckingFormerAddress { entry } => {
                 write!(f, "this volume was last {}, so that address is asked first", located(entry))
             }
@@ -92,6 +101,7 @@ impl Reason {
             Self::SetAsideUnreadable { name, why, best: Some(best) } | Self::StoreUnreadable { name, why, best } => {
                 write!(f, "on {name}, {why}, and may hide a fresher copy than {best}")
             }
+            Self::SourceUnusable { name, label, why } => write!(f, "{name} cannot restore {label}, as {why}"),
             Self::EarlierCluster { name, sign, .. } => {
                 write!(f, "no member has data in use, but a cluster may have existed before: on {name}, {sign}")
             }

@@ -28,7 +28,7 @@ pub struct Chaos {
 
 impl Chaos {
     pub fn start(security: Security, keys: usize) -> Self {
-        let mut cluster = Cluster::on_subnet(hosts::SUBNET.to_owned(), 3, NEWEST, security);
+        let mut cluster = Cluster::on_subnet(hosts::SUBNET.to_owned(), 3, main_etcd(), security);
         hosts::build(&mut cluster);
         // With recovery on, one that starts without need shows as a second history.
         cluster.with_http().set("ETCD_DISASTER_RECOVERY", "yes");

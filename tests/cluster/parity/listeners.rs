@@ -16,7 +16,7 @@ fn a_lone_member_whose_peer_certificate_has_expired_is_ready_and_saves_snapshots
 
 #[test]
 fn a_member_whose_client_port_takes_only_the_applications_name_is_ready() {
-    let mut cluster = Cluster::new(1, NEWEST, Security::Full);
+    let mut cluster = Cluster::new(1, main_etcd(), Security::Full);
     let application = cluster.authority.issue("application", &["application.test"]);
     cluster.access.tls = Some((cluster.authority.path.clone(), application));
     cluster.set("ETCD_CLIENT_CERT_ALLOWED_HOSTNAME", "application.test").form_until_ready(1);
@@ -26,7 +26,7 @@ fn a_member_whose_client_port_takes_only_the_applications_name_is_ready() {
 fn a_member_that_listens_on_every_address_is_ready_where_ipv6_is_off() {
     in_own_network(|| {
         fs::write("/proc/sys/net/ipv6/conf/lo/disable_ipv6", "1").unwrap();
-        let mut cluster = Cluster::on_subnet("127.0.1".to_owned(), 1, NEWEST, Security::Password);
+        let mut cluster = Cluster::on_subnet("127.0.1".to_owned(), 1, main_etcd(), Security::Password);
         cluster.set("ETCD_LISTEN_CLIENT_URLS", format!("http://[::]:{CLIENT_PORT}"));
         cluster.set("ETCD_LISTEN_PEER_URLS", format!("http://[::]:{PEER_PORT}")).form_until_ready(1);
     });
@@ -94,7 +94,9 @@ fn the_waiting_room_refuses_a_revoked_certificate() {
     let mut cluster = USUAL.cluster(2);
     let (other, directory) = (other_caller(&cluster, "IP:127.0.0.1"), cluster.path(""));
     let as_ca = "ca -config ca.cnf -cert root.crt -keyfile root.key";
-    openssl(&directory, &format!("{as_ca} -revoke other.crt"));
+    // A reason makes it a list of version 2, and from 3.6 on etcd reads no other.
+    let reason = if minor_of(main_etcd()) < 6 { "" } else { " -crl_reason keyCompromise" };
+    openssl(&directory, &format!("{as_ca} -revoke other.crt{reason}"));
     openssl(&directory, &format!("{as_ca} -gencrl -crldays 1 -out crl.pem"));
     openssl(&directory, "crl -in crl.pem -outform DER -out crl.der");
     is_as_strict_as_etcd(cluster.set("ETCD_PEER_CRL_FILE", directory.join("crl.der")), other);

@@ -67,7 +67,7 @@ fn s3_has_a_proxy_of_its_own() {
 
 #[test]
 fn extra_auth_flags_are_split_on_commas() {
-    let mut cluster = Cluster::new(1, NEWEST, Security::Full);
+    let mut cluster = Cluster::new(1, main_etcd(), Security::Full);
     cluster.form_until_ready(1);
     // A Job reaches the member by a name that its certificate lacks.
     let job = cluster[1].set("ETCD_LISTEN_CLIENT_URLS", format!("https://0.0.0.0:{CLIENT_PORT}"));

@@ -42,7 +42,7 @@ impl Build {
 
     /// With no member started yet.
     fn cluster(self, size: usize, security: Security) -> Cluster {
-        let mut cluster = Cluster::new(size, NEWEST, security);
+        let mut cluster = Cluster::new(size, main_etcd(), security);
         self.install_on_all(&mut cluster);
         cluster
     }

@@ -76,7 +76,7 @@ fn leader_with_something_of_everything(build: Build) -> Cluster {
     cluster.with_http().set("ETCD_INIT_LOG_FORMAT", "json").set("ETCD_INIT_LEARNER_TIMEOUT", "10m");
     cluster.authority.equip(&mut cluster.members[0], "ETCD_PEER_");
     cluster[0].use_etcd("3.4.23").start().becomes_ready();
-    cluster.stop(0..1, SIGTERM)[0].use_etcd(NEWEST).start().becomes_ready();
+    cluster.stop(0..1, SIGTERM)[0].use_etcd(main_etcd()).start().becomes_ready();
 
     let snapshot = cluster.save(0);
     let old_cluster = cluster.entries(0)[0].cluster_id;

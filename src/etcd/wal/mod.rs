@@ -3,9 +3,10 @@
 //! A file is a run of frames. Each has a little-endian word, whose low 56 bits are the length of a
 //! record and whose top byte counts the padding after it. A zero word ends the file.
 
+mod write;
+
 use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, Read};
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use prost::Message;
@@ -52,13 +53,15 @@ struct Entry {
 
 /// A scan decodes only `Entry`, which saves it a copy of each write.
 #[derive(Message)]
-struct EntryWithData {
+pub struct LogEntry {
+    #[prost(bool, tag = "1")]
+    pub is_conf_change: bool,
     #[prost(uint64, tag = "2")]
-    term: u64,
+    pub term: u64,
     #[prost(uint64, tag = "3")]
-    index: u64,
+    pub index: u64,
     #[prost(bytes, tag = "4")]
-    data: Vec<u8>,
+    pub data: Vec<u8>,
 }
 
 #[derive(Clone, Copy, Message)]
@@ -77,6 +80,17 @@ struct SnapshotMark {
     index: u64,
     #[prost(uint64, tag = "2")]
     term: u64,
+    /// etcd 3.4 leaves this out.
+    #[prost(message, optional, tag = "3")]
+    members: Option<ConfState>,
+}
+
+#[derive(Message)]
+struct ConfState {
+    #[prost(uint64, repeated, packed = "false", tag = "1")]
+    voters: Vec<u64>,
+    #[prost(uint64, repeated, packed = "false", tag = "2")]
+    learners: Vec<u64>,
 }
 
 struct Frame {
@@ -124,21 +138,6 @@ pub fn identity(path: &Path) -> Option<Identity> {
     scan.identity
 }
 
-/// What each entry in a small file carries.
-pub fn entry_contents(path: &Path) -> io::Result<Vec<Vec<u8>>> {
-    let mut left = path.metadata()?.len();
-    let mut file = BufReader::new(File::open(path)?);
-    let mut contents = Vec::new();
-    while let Some(frame) = read_frame(&mut file, left)? {
-        left -= frame.bytes;
-        let record = Record::decode(frame.record.as_slice())?;
-        if record.kind == ENTRY {
-            contents.push(EntryWithData::decode(record.data.as_slice())?.data);
-        }
-    }
-    Ok(contents)
-}
-
 /// The place of one entry in raft's log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RaftPosition {
@@ -163,6 +162,7 @@ pub struct WalScan {
     /// A write that a power cut tore is not damage: nobody was told that it succeeded.
     pub damage: Option<String>,
     pub files: Vec<WalFile>,
+    is_torn: bool,
     identity: Option<Identity>,
     marks: Vec<SnapshotMark>,
     state: HardState,
@@ -190,7 +190,10 @@ impl WalScan {
                 FileEnd::Damaged(why) => why,
                 FileEnd::Whole | FileEnd::Torn if good == 0 => "it has no records".to_owned(),
                 FileEnd::Whole => continue,
-                FileEnd::Torn => break,
+                FileEnd::Torn => {
+                    scan.is_torn = true;
+                    break;
+                }
             };
             scan.damage = Some(format!("{} is broken at byte {good} ({why})", path.display()));
             break;
@@ -252,52 +255,35 @@ impl WalScan {
         Some(())
     }
 
-    /// Copies the good part into `directory`, with every entry marked as committed. etcd saves its
-    /// commit index late, and `force-new-cluster` drops what lies past it.
-    pub fn copy_as_committed(&self, directory: &Path) -> io::Result<()> {
-        let mut end = None;
-        for WalFile { path, good_bytes: good } in self.files.iter().filter(|file| file.good_bytes > 0) {
-            let mut copy = File::create_new(directory.join(path.file_name().unwrap_or_default()))?;
-            io::copy(&mut File::open(path)?.take(*good), &mut copy)?;
-            end = Some((copy, *good));
+    /// Reads the good part of one of `files` again.
+    fn records(file: &WalFile) -> io::Result<impl Iterator<Item = io::Result<Record>>> {
+        let (mut reader, mut left) = (BufReader::with_capacity(64 << 10, File::open(&file.path)?), file.good_bytes);
+        Ok(std::iter::from_fn(move || {
+            let frame = read_frame(&mut reader, left).transpose()?;
+            Some(frame.and_then(|frame| {
+                left -= frame.bytes;
+                Ok(Record::decode(frame.record.as_slice())?)
+            }))
+        }))
+    }
+
+    /// Each entry in the order of writing, in which a later one replaces the earlier ones from its index on.
+    pub fn for_each_entry(&self, mut visit: impl FnMut(LogEntry)) -> io::Result<()> {
+        for file in &self.files {
+            for record in Self::records(file)? {
+                let record = record?;
+                if record.kind == ENTRY {
+                    visit(LogEntry::decode(record.data.as_slice())?);
+                }
+            }
         }
-        let (file, offset) = end.ok_or(ErrorKind::InvalidData)?;
-        file.write_all_at(&self.frames_that_commit(Vec::new(), self.last), offset)
+        Ok(())
     }
 
-    /// Adds entries with these contents to the log where it lies, in its last term, and marks them as committed.
-    pub fn append_committed(&self, contents: impl Iterator<Item = Vec<u8>>) -> io::Result<()> {
-        let newest = self.files.last().filter(|_| self.damage.is_none()).ok_or(ErrorKind::InvalidData)?;
-        let mut last = self.last;
-        let entry = |data| {
-            last.index += 1;
-            EntryWithData { term: last.term, index: last.index, data }.encode_to_vec()
-        };
-        let entries = contents.map(entry).collect();
-        let file = File::options().write(true).open(&newest.path)?;
-        file.write_all_at(&self.frames_that_commit(entries, last), newest.good_bytes)
+    /// It is neither damaged, nor ends in a write that was torn.
+    pub fn is_whole(&self) -> bool {
+        self.damage.is_none() && !self.is_torn
     }
-
-    /// What follows the log's good part: `entries`, and a hard state that has committed up to `last`.
-    fn frames_that_commit(&self, entries: Vec<Vec<u8>>, last: RaftPosition) -> Vec<u8> {
-        let state = HardState { term: self.state.term.max(last.term), commit: last.index, ..self.state };
-        let records = entries.into_iter().map(|entry| (ENTRY, entry)).chain([(HARD_STATE, state.encode_to_vec())]);
-        let mut crc = self.crc;
-        let frame = |(kind, data): (i64, Vec<u8>)| {
-            crc = crc32c::crc32c_append(crc, &data);
-            frame_of(Record { kind, crc, data }.encode_to_vec())
-        };
-        records.flat_map(frame).collect()
-    }
-}
-
-fn frame_of(mut record: Vec<u8>) -> Vec<u8> {
-    let length = record.len() as u64;
-    let padded = record.len().next_multiple_of(8);
-    let padding = padded as u64 - length;
-    let word = if padding == 0 { length } else { length | (0x80 | padding) << 56 };
-    record.resize(padded, 0);
-    [&word.to_le_bytes(), record.as_slice()].concat()
 }
 
 /// etcd's own test: a part of the record that lies in one sector was never written.
