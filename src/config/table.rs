@@ -283,7 +283,7 @@ pub static OPTIONS: &[Opt] = &[
     opt("discovery-srv", Text),
     opt("discovery-srv-name", Text),
     opt("discovery", Secret).until(6),
-    opt("discovery-fallback", Choice(&["exit", "proxy"])).until(6),
+    opt("discovery-fallback", Choice(&["exit", "proxy"])).until(5),
     opt("discovery-proxy", Secret).until(6),
     opt("discovery-token", Secret).since(6, 0).key("discovery-config.token"),
     opt("discovery-endpoints", List).since(6, 0).key("discovery-config.client.endpoints"),

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -16,6 +17,11 @@ use super::{Announcement, DbOffers, Peers, transfer, wire};
 use crate::config::{Settings, Side};
 use crate::net::{Listeners, tls};
 use crate::protocol::roster::MAX_ROSTER;
+
+const RAFT_STREAM_ROUTES: &str = "/raft/stream/";
+/// Each peer's etcd dials two streams again 100 ms after each refusal. With TLS those handshakes can take all the CPU that a
+/// joiner gets. A stream that is held here ends when the waiting room closes, so etcd's start is not delayed.
+const RAFT_STREAM_DELAY: Duration = Duration::from_secs(1);
 
 pub struct WaitingRoom {
     listeners: Listeners,
@@ -79,7 +85,12 @@ impl Responder {
                 let offers = self.offers.borrow().clone();
                 offers.answer(request.headers()).await.unwrap_or_else(|| unavailable().map(Bytes::from))
             }
-            _ => unavailable().map(Bytes::from),
+            (_, path) => {
+                if path.starts_with(RAFT_STREAM_ROUTES) {
+                    tokio::time::sleep(RAFT_STREAM_DELAY).await;
+                }
+                unavailable().map(Bytes::from)
+            }
         }
     }
 

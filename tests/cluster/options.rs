@@ -53,8 +53,8 @@ fn every_flag_of_etcd_is_in_the_table(version: &str) {
         help.lines().filter_map(|line| line.trim().strip_prefix("--")?.split([' ', '=']).next()).collect();
     let is_missing =
         |flag: &&&str| table::by_flag(flag).is_none_or(|opt| opt.home(Version::parse(version).unwrap()).is_none());
-    // etcd 3.7 still takes a fallback for the discovery that it has dropped.
-    let is_taken = |flag: &&&str| has_flag(version, if **flag == "discovery-fallback" { "discovery" } else { flag });
+    // With no proxy to fall back on, that flag does nothing, and has no key in a file.
+    let is_taken = |flag: &&&str| has_flag(version, if **flag == "discovery-fallback" { "proxy" } else { flag });
     let missing: Vec<_> = flags.iter().filter(is_missing).filter(is_taken).collect();
     assert!(flags.len() > 70 && missing.is_empty(), "of {} flags, these are missing: {missing:?}", flags.len());
 }

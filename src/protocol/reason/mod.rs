@@ -6,7 +6,7 @@ mod upgrade;
 
 pub use self::advice::Advice;
 pub use self::text::Brief;
-use super::upgrade::UpgradeStep;
+use super::upgrade::{OLDEST_BEFORE_3_7, UpgradeStep};
 use super::{Identity, Member, SilentPeer, Version};
 
 /// Defines the enum with each variant's code beside it, so that a rename cannot change a code.

@@ -2,8 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use crate::protocol::Version;
-use crate::protocol::upgrade::{OLDEST_BEFORE_3_7, UpgradeStep};
+use super::{OLDEST_BEFORE_3_7, UpgradeStep, Version};
 
 /// A `reset` loses writes, so it is left to the manual, which says which.
 pub(super) fn ways_back(data: Version, copy: Option<&str>) -> String {
