@@ -119,10 +119,14 @@ fn the_leaders_init_lets_its_save_end_before_it_defragments() {
 fn a_member_with_no_room_for_a_defragmentation_is_named_and_left_alone() {
     // This version dies if the copy does not fit.
     let mut cluster = Cluster::new(3, "3.5.16", Security::Plain);
-    cluster[2].prelude = "mkdir -p data; mount -t tmpfs -o size=165m,mode=700 small data".into();
+    cluster[2].prelude = "mkdir -p data; mount -t tmpfs -o size=300m,mode=700 small data".into();
     let ids = cluster.form_until_ready(3);
     cluster.fill(0, 30);
     cluster.has_equal_hashes(3);
+    // How far the db grows depends on how etcd batches the writes, so the room is taken away only now.
+    let volume = format!("/proc/{}/root{}", cluster[2].pid(), cluster[2].data_dir().display());
+    let leave_16_mib = r#"fallocate -l $(($(stat -f -c '%a * %S' "$0") - (16 << 20))) "$0/ballast""#;
+    Ran::of(Command::new("sh").args(["-c", leave_16_mib, &volume])).succeeds();
     let mut job = cluster.host("job", 100);
     let client_urls: Vec<_> = (0..3).map(|index| format!("m-{index}={}", cluster[index].client_url())).collect();
     job.set("ETCD_INITIAL_CLUSTER", client_urls.join(",")).set("ETCD_DATA_DIR", cluster.path("none"));
