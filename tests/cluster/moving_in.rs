@@ -14,7 +14,7 @@ fn script(member: &Member, name: &str) -> Command {
 
 #[test]
 fn links_act_as_the_scripts_that_they_are_named_after() {
-    let mut cluster = Cluster::new(1, main_etcd(), Security::Password);
+    let mut cluster = Cluster::new(1, at_least_3_5(), Security::Password);
     Ran::of(&mut script(&cluster[0], "healthcheck.sh")).fails_saying(&["no init runs", "no etcd serves"]);
     let mut entrypoint = script(&cluster[0], "entrypoint.sh");
     entrypoint.args(["/opt/bitnami/scripts/etcd/run.sh", "-snapshot-count", "77"]);

@@ -77,7 +77,7 @@ fn retention_with_no_mode_compacts_and_the_gateway_is_on(version: &str) {
 
 #[test]
 fn every_default_is_the_one_that_flags_give() {
-    let mut cluster = Cluster::plain(1);
+    let mut cluster = Cluster::new(1, at_least_3_5(), Security::Plain);
     let mut under_flags = cluster[0].start_bare().etcd_start_line();
     cluster.stop(0..1, SIGKILL).wipe(0..1);
     let mut under_init = cluster[0].start().etcd_start_line();
@@ -105,7 +105,7 @@ fn tls_sections_take_effect(version: &str) {
 
 #[test]
 fn awkward_values_take_effect() {
-    let mut cluster = Cluster::new(1, main_etcd(), Security::Password);
+    let mut cluster = Cluster::new(1, at_least_3_5(), Security::Password);
     let token = "a: #\"b' \\n \u{85}\u{2028}é\t{c}";
     let (log, password, member) = (cluster.path("etcd log"), cluster.path("password"), &mut cluster[0]);
     fs::write(&password, format!("{PASSWORD}\n")).unwrap();
@@ -145,7 +145,7 @@ fn awkward_values_take_effect() {
     ] {
         assert_eq!(started[field], expected, "{field} in {started}");
     }
-    if has_flag(main_etcd(), "feature-gates") {
+    if has_flag(at_least_3_5(), "feature-gates") {
         assert_eq!(started["feature-gates"], "CompactHashCheck=true,InitialCorruptCheck=true");
     } else {
         assert_eq!([&started["initial-corrupt-check"], &started["compact-check-time-enabled"]], [true; 2]);
@@ -158,7 +158,7 @@ fn awkward_values_take_effect() {
     );
     let has_route = |route| http(cluster[0].client_url(), route, "").unwrap().0 != 404;
     assert!(has_route("GET /debug/pprof/cmdline"));
-    assert!(has_route("GET /v2/members") || !has_flag(main_etcd(), "enable-v2"));
+    assert!(has_route("GET /v2/members") || !has_flag(at_least_3_5(), "enable-v2"));
 
     // etcd shows the token only at a first start, which a password moves out of sight.
     cluster.stop(0..1, SIGTERM).wipe(0..1)[0].unset("ETCD_ROOT_PASSWORD_FILE").set("ALLOW_NONE_AUTHENTICATION", " Yes");
@@ -181,7 +181,7 @@ fn members_on_ipv6_form_a_cluster() {
 
 #[test]
 fn a_mounted_config_file_is_honoured_and_never_overwritten() {
-    let mut cluster = Cluster::plain(1);
+    let mut cluster = Cluster::new(1, at_least_3_5(), Security::Plain);
     let (path, text) = (cluster[0].home.join("etcd.yaml"), "snapshot-count: 1234\nname: overridden\n");
     fs::write(&path, text).unwrap();
     assert_eq!(cluster[0].start().etcd_start_line()["snapshot-count"], 1234);
@@ -192,7 +192,7 @@ fn a_mounted_config_file_is_honoured_and_never_overwritten() {
 
 #[test]
 fn what_config_prints_starts_etcd() {
-    let mut cluster = Cluster::new(1, main_etcd(), Security::Password);
+    let mut cluster = Cluster::new(1, at_least_3_5(), Security::Password);
     let list = format!("no={}", cluster[0].peer_url());
     let printed = cluster[0].set("ETCD_INITIAL_CLUSTER", list).run(&["config", "--", "--name=no"]).succeeds();
     assert!(!(printed.err + &printed.out).contains(PASSWORD) && !cluster[0].data_dir().exists());
@@ -230,7 +230,7 @@ fn bad_settings_get_every_error_at_once_and_touch_nothing() {
 
 #[test]
 fn the_etcd_command_takes_flags_and_only_warns_of_a_missing_password() {
-    let mut cluster = Cluster::plain(1);
+    let mut cluster = Cluster::new(1, at_least_3_5(), Security::Plain);
     cluster[0].unset("ALLOW_NONE_AUTHENTICATION").arguments =
         ["/usr/local/bin/etcd", "-snapshot-count=77"].map(String::from).into();
     assert_eq!(cluster[0].start().etcd_start_line()["snapshot-count"], 77);
@@ -240,7 +240,7 @@ fn the_etcd_command_takes_flags_and_only_warns_of_a_missing_password() {
 /// Its YAML is 1.1, where more characters end a line.
 #[test]
 fn etcd_reads_any_text_as_it_was_set() {
-    let (mut cluster, mut random) = (Cluster::plain(1), fastrand::Rng::with_seed(1));
+    let (mut cluster, mut random) = (Cluster::new(1, at_least_3_5(), Security::Plain), fastrand::Rng::with_seed(1));
     let odd = ('\u{1}'..='\u{ff}').chain("\u{2028}\u{2029}\u{feff}\u{fffd}\u{fffe}\u{ffff}".chars());
     let mut characters: Vec<_> = odd.chain((0..200).map(|_| random.char('\u{100}'..))).collect();
     random.shuffle(&mut characters);

@@ -90,7 +90,7 @@ fn alarms_are_seen_with_no_login(version: &str) {
 /// From 3.4.42 on, `/health` hides an alarm behind a failed login. Here it is out of reach instead.
 #[test]
 fn an_alarm_is_seen_without_etcds_health_route() {
-    let mut cluster = Cluster::plain(1);
+    let mut cluster = Cluster::new(1, at_least_3_5(), Security::Plain);
     cluster.set("ETCD_LISTEN_CLIENT_HTTP_URLS", "unix://http:0");
     let id = cluster.form_until_ready(1)["m-0"];
     cluster[0].run(&["pause"]).succeeds();

@@ -44,7 +44,7 @@ fn hold_restores(member: &mut Member) -> std::path::PathBuf {
     let script = format!(
         "#!/bin/sh\ncase $* in *--data-dir*) while [ -e '{}' ]; do sleep 0.05; done; esac\nexec '{}' \"$@\"\n",
         gate.display(),
-        etcd_tool(main_etcd(), "etcdutl").display()
+        etcd_tool(at_least_3_5(), "etcdutl").display()
     );
     let write = ["-c", "printf %s \"$1\" >\"$0\"; chmod +x \"$0\"", tool.to_str().unwrap(), &script];
     Ran::of(std::process::Command::new("sh").args(write)).succeeds();
@@ -86,7 +86,7 @@ fn a_survivor_hands_its_db_to_the_others(security: Security) {
 
 #[test]
 fn the_quick_wait_for_those_that_still_restore() {
-    let (mut cluster, _) = lost_cluster(main_etcd(), Security::Plain);
+    let (mut cluster, _) = lost_cluster(at_least_3_5(), Security::Plain);
     let gates = [hold_restores(&mut cluster[1]), hold_restores(&mut cluster[2])];
     cluster.start(0..3);
     // Its etcd campaigns again and again, and its init asks the roster several times in each of those seconds.
@@ -104,7 +104,7 @@ fn the_quick_wait_for_those_that_still_restore() {
 
 #[test]
 fn a_member_that_is_cut_in_its_restore_joins_under_another_id() {
-    let (mut cluster, _) = lost_cluster(main_etcd(), Security::Plain);
+    let (mut cluster, _) = lost_cluster(at_least_3_5(), Security::Plain);
     let gate = hold_restores(&mut cluster[2]);
     cluster.start(0..3).put(0, "key", "newer");
     let first_id = cluster.entries(0)[2].id;
@@ -116,7 +116,7 @@ fn a_member_that_is_cut_in_its_restore_joins_under_another_id() {
 
 #[test]
 fn a_restore_that_most_members_never_finish_is_recovered_again() {
-    let (mut cluster, _) = lost_cluster(main_etcd(), Security::Plain);
+    let (mut cluster, _) = lost_cluster(at_least_3_5(), Security::Plain);
     let gates = [hold_restores(&mut cluster[1]), hold_restores(&mut cluster[2])];
     cluster.start(0..3)[0].logs(&["Started etcd"]);
     cluster.stop(1..3, SIGKILL);
@@ -136,7 +136,7 @@ fn a_founder_restored_alone(cluster: &mut Cluster) {
 #[test]
 fn members_with_different_versions_of_etcd_leave_it_to_a_founder() {
     let (mut cluster, _) = lost_cluster("3.5.16", Security::Plain);
-    cluster[1].use_etcd(main_etcd());
+    cluster[1].use_etcd(at_least_3_5());
     a_founder_restored_alone(&mut cluster);
 }
 
@@ -183,7 +183,7 @@ fn a_retired_member_is_not_made_a_voter() {
 
 #[test]
 fn a_waiting_room_gives_its_db_to_no_stranger() {
-    let (mut cluster, _) = lost_cluster(main_etcd(), Security::Plain);
+    let (mut cluster, _) = lost_cluster(at_least_3_5(), Security::Plain);
     (0..3).for_each(|index| drop(hold_restores(&mut cluster[index])));
     cluster.start(0..3)[0].logs(&["Restoring"]);
     let report = |index: usize| -> serde_json::Value {

@@ -17,6 +17,11 @@ pub fn main_etcd() -> &'static str {
     &ETCDS[0].0
 }
 
+/// The main etcd, or 3.5 for a test that needs what 3.4 lacks: etcdutl, a log in JSON, or a later option.
+pub fn at_least_3_5() -> &'static str {
+    if minor_of(main_etcd()) < 5 { etcd_3(5) } else { main_etcd() }
+}
+
 /// The first build of that minor version.
 #[track_caller]
 pub fn etcd_3(minor: u16) -> &'static str {

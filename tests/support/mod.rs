@@ -23,7 +23,7 @@ use std::time::{Duration, Instant};
 pub use client::{Access, Entry, block_on, http};
 pub use cluster::{CLIENT_PORT, Cluster, PASSWORD, PEER_PORT, Security};
 pub use disk::{DISK_BYTES, Disk, Frozen};
-pub use etcds::{etcd_3, etcd_tool, has_flag, main_etcd, minor_of};
+pub use etcds::{at_least_3_5, etcd_3, etcd_tool, has_flag, main_etcd, minor_of};
 pub use isolation::in_own_network;
 pub use kubernetes::ApiServer;
 pub use member::{Hang, Member, Ran};

@@ -44,7 +44,7 @@ fn check(text: &str, encode: fn(&str) -> Vec<u8>, is_taken: bool) {
     );
     let file = member.home.join("etcd.conf.yml");
     fs::write(&file, encode(&text.replace("BASE\n", &base))).unwrap();
-    member.use_etcd(main_etcd()).set("ETCD_CONFIG_FILE", file).set("ALLOW_NONE_AUTHENTICATION", "yes");
+    member.use_etcd(at_least_3_5()).set("ETCD_CONFIG_FILE", file).set("ALLOW_NONE_AUTHENTICATION", "yes");
     member.set("ETCD_DAEMON_USER", "root").set("ETCD_CONF_FILE", cluster.path("generated.yaml"));
 
     let under_etcd = settings_of(member.start_bare());
