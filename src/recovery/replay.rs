@@ -166,13 +166,15 @@ impl SetAsideData {
                 .await?;
         let (db, stored) = off_thread(move || {
             let db = File::open(staging.volume.data_dir.db_path())?;
-            let stored = Db::new(db.try_clone()?)?.revision()?;
+            let stored = Db::new(db.try_clone()?)?.history()?;
             Ok((db, stored))
         })
         .await?;
-        ensure!(stored >= served, "the temporary etcd served revision {served}, and stored only {stored}");
+        let revision = stored.revision;
+        ensure!(revision >= served, "the temporary etcd served revision {served}, and stored only {revision}");
         let mut replayed = self.with_file(db);
-        replayed.source.history.revision = stored;
+        // A cluster that was lost just after its own recovery may have had its lineage only in the log.
+        replayed.source.history.cover(&stored);
         Ok(replayed)
     }
 
