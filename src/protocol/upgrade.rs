@@ -80,7 +80,7 @@ impl Versions {
     }
 
     /// Whether the minor version is the same as at the last start.
-    fn has_run_here(&self) -> bool {
+    pub fn has_run_here(&self) -> bool {
         self.last_run.zip(self.binary).is_some_and(|(run, binary)| run.version.minor == binary.minor)
     }
 

@@ -56,6 +56,11 @@ impl DataVersion {
         if binary.minor < 6 { self.cluster.or(self.storage) } else { self.newest() }
     }
 
+    /// True of what came before storage versions. The binary then need not be asked for its own.
+    pub fn is_restored_by_any_etcd(self) -> bool {
+        self.obstacle_to_restore(Version::OLDEST).is_none()
+    }
+
     /// Why `binary` must not restore this db. It may restore one of any earlier version, and 3.4 one of 3.5.
     pub fn obstacle_to_restore(self, binary: Version) -> Option<String> {
         let data = self.as_read_by(binary).filter(|data| data.minor > binary.minor.max(5))?;

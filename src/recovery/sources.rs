@@ -19,7 +19,7 @@ use crate::config::Location;
 use crate::context::Context;
 use crate::etcd::Db;
 use crate::protocol::reset::{ResetRequest, ResetSource};
-use crate::protocol::{Contents, DataVersion, History, Observation, Source, SourceStatus, Sources, Version, freshest};
+use crate::protocol::{Contents, DataVersion, History, Observation, Source, SourceStatus, Sources, freshest};
 use crate::util::blocking::off_thread;
 use crate::util::reserve::RESERVE_BYTES;
 use crate::volume::{SetAside, Volume};
@@ -291,8 +291,9 @@ fn inode(path: &Path) -> Option<u64> {
 
 /// With no etcd to ask, the restore itself fails and says so.
 async fn obstacle_to_restore(context: &Context, version: DataVersion) -> Option<String> {
-    // Every etcd restores what came before storage versions, so for those it need not be asked.
-    version.obstacle_to_restore(Version::OLDEST)?;
+    if version.is_restored_by_any_etcd() {
+        return None;
+    }
     version.obstacle_to_restore(context.etcd_version().await.ok()?)
 }
 

@@ -84,10 +84,9 @@ async fn read_volume(context: &Context, data: &Data, refusal: Option<String>) ->
 
 /// A new minor version changes the db for good. A copy that cannot be made never stops the start.
 pub async fn keep_copy(context: &Context, versions: Option<&Versions>) {
-    let Some(Versions { binary: Some(binary), data, last_run, .. }) = versions else { return };
+    let Some(versions @ Versions { binary: Some(binary), data, .. }) = versions else { return };
     // The data's version follows only once every member has been upgraded.
-    let is_new = last_run.is_none_or(|run| run.version.minor != binary.minor);
-    let Some(data) = data.cluster.filter(|data| is_new && data.minor != binary.minor) else { return };
+    let Some(data) = data.cluster.filter(|data| !versions.has_run_here() && data.minor != binary.minor) else { return };
     if let Err(error) = copy_db(context, *binary, data).await {
         warn!("etcd {binary} starts with no copy of the db of {}: {error:#}", data.minor_version());
     }

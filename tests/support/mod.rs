@@ -31,6 +31,7 @@ pub use nix::sys::signal::Signal::{self, SIGKILL, SIGTERM};
 pub use pki::Authority;
 pub use process::{children_of, freeze, memory_mib};
 pub use proxy::{Proxy, drop_one_call};
+pub use rolling::formed_on;
 pub use s3::S3;
 pub use throttle::Throttle;
 pub use writer::{Write, Writer};

@@ -4,6 +4,14 @@ use std::path::PathBuf;
 
 use super::*;
 
+/// Ready, and with its version stored on each member.
+pub fn formed_on(size: usize, version: &str, security: Security) -> Cluster {
+    let mut cluster = Cluster::new(size, version, security);
+    cluster.form_until_ready(size);
+    cluster.reaches_version(size, version);
+    cluster
+}
+
 impl Cluster {
     /// Moves each of the first `size` members in turn, the last first, as a StatefulSet does.
     #[track_caller]

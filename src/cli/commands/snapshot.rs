@@ -259,6 +259,9 @@ pub(super) async fn open_one(context: &Context, which: Option<String>) -> Result
 
 /// A command may run where there is no etcd. The member then checks, before it restores.
 pub(super) async fn check_version(context: &Context, label: &str, version: DataVersion) -> Result<()> {
+    if version.is_restored_by_any_etcd() {
+        return Ok(());
+    }
     let binary = context.ask_etcd_version().await.ok();
     let Some(why) = binary.and_then(|binary| version.obstacle_to_restore(binary)) else { return Ok(()) };
     bail!("cannot use {label}: {why}; nothing was changed. Run an etcd that is as new, or name an earlier copy")

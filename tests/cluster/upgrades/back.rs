@@ -11,7 +11,7 @@ enum Founder {
 /// Three members with a password, that have come from 3.4 to the version before 3.`minor`.
 fn about_to_go_to(minor: u16, founder: Founder) -> Cluster {
     let mut cluster = match founder {
-        Founder::Init => formed(3, etcd_3(4), Security::Password),
+        Founder::Init => formed_on(3, etcd_3(4), Security::Password),
         Founder::PlainEtcd => adopted_with_password(etcd_3(4)),
     };
     (5..minor).for_each(|minor| _ = upgrade(&mut cluster, 3, etcd_3(minor)));
@@ -81,7 +81,7 @@ from_each_version_and_founder!(etcds_own_downgrade_loses_nothing, a_reset_from_t
 
 #[test]
 fn a_roll_that_is_not_over_is_undone_by_the_old_image_alone() {
-    let mut cluster = formed(3, etcd_3(5), Security::Plain);
+    let mut cluster = formed_on(3, etcd_3(5), Security::Plain);
     let writer = cluster.writer();
     for minor in [6, 7] {
         for version in [minor, minor - 1].map(etcd_3) {
@@ -97,7 +97,7 @@ fn a_roll_that_is_not_over_is_undone_by_the_old_image_alone() {
 
 #[test]
 fn one_member_on_the_old_image_waits_and_cannot_stop_the_others() {
-    let mut cluster = formed(3, etcd_3(5), Security::Plain);
+    let mut cluster = formed_on(3, etcd_3(5), Security::Plain);
     upgrade(&mut cluster, 3, etcd_3(6)).stop(2..3, SIGTERM);
     cluster[2].use_etcd(etcd_3(5)).start().waits_before_etcd("etcd-too-old", &["etcd-3.5.db"]);
     let copy = cluster[2].copy_before_upgrade(etcd_3(5));

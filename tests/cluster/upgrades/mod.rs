@@ -9,13 +9,6 @@ mod up;
 
 use crate::support::*;
 
-fn formed(size: usize, version: &str, security: Security) -> Cluster {
-    let mut cluster = Cluster::new(size, version, security);
-    cluster.form_until_ready(size);
-    cluster.reaches_version(size, version);
-    cluster
-}
-
 /// Founded by etcd alone, and now under the init.
 fn adopted(size: usize, version: &str) -> Cluster {
     let mut cluster = Cluster::new(size, version, Security::Plain);

@@ -45,7 +45,7 @@ fn it_still_writes_what_was_recorded(version: &str) {
 /// A lone member that has come from 3.5, with 30 keys, a password and an alarm. Gives the line with which the etcd after
 /// it, or else the one before, ends on that data.
 fn record_files(version: &str, into: &Path) -> String {
-    let mut cluster = formed(1, etcd_3(5), Security::Password);
+    let mut cluster = formed_on(1, etcd_3(5), Security::Password);
     (6..=minor_of(version)).for_each(|minor| _ = upgrade(&mut cluster, 1, etcd_3(minor)));
     cluster[0].run(&["pause"]).succeeds();
     write_keys(&cluster, 0..30);
@@ -68,7 +68,7 @@ fn record_files(version: &str, into: &Path) -> String {
 
 /// From a restored member, and one that joins it by a raft snapshot.
 fn record_lines(version: &str) -> String {
-    let mut cluster = formed(1, version, Security::Plain);
+    let mut cluster = formed_on(1, version, Security::Plain);
     cluster.save(0);
     cluster.stop(0..1, SIGKILL).wipe(0..1).set("ETCD_DISASTER_RECOVERY", "yes").form_until_ready(1);
     cluster.list(0..2).start(1..2).settles(0..2);

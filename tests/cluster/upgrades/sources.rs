@@ -19,7 +19,7 @@ fn a_db_that_is_older_than_its_whole_wal_is_caught_up(version: &str) {
 }
 
 fn a_snapshot_of_3_4_is_restored(version: &str) {
-    let mut cluster = formed(3, etcd_3(4), Security::Password);
+    let mut cluster = formed_on(3, etcd_3(4), Security::Password);
     write_keys(&cluster, 0..5);
     cluster.save(0);
     cluster.stop(0..3, SIGKILL).wipe(0..3).members.iter_mut().for_each(|member| _ = member.use_etcd(version));
@@ -52,7 +52,7 @@ fn the_log_of_an_earlier_version_is_replayed_to_its_end_by_3_7() {
 
 /// Member 1 is left with only a copy that it set aside under 3.5, and member 0 survives with the last write.
 fn with_an_old_copy_and_a_fresher_survivor() -> Cluster {
-    let mut cluster = formed(3, etcd_3(5), Security::Plain);
+    let mut cluster = formed_on(3, etcd_3(5), Security::Plain);
     let id = cluster.settles(0..3)["m-1"];
     leave_entries_unapplied(&mut cluster, 1);
     cluster.remove_by_hand(0, id);
@@ -85,11 +85,11 @@ fn nor_does_one_whose_replay_fails() {
 
 #[test]
 fn a_snapshot_of_a_later_version_is_refused_before_anything_stops() {
-    let mut later = formed(1, etcd_3(7), Security::Plain);
+    let mut later = formed_on(1, etcd_3(7), Security::Plain);
     let snapshot = later.set("ETCD_INIT_SNAPSHOT_COMPRESSION", "zstd").save(0);
     assert_eq!(later[0].run(&["snapshot", "list", "--json"]).succeeds().json()[0]["version"], "3.7");
     for version in [5, 6].map(etcd_3) {
-        let mut cluster = formed(1, version, Security::Plain);
+        let mut cluster = formed_on(1, version, Security::Plain);
         let (ids, elsewhere) = (cluster.settles(0..1), cluster.path("elsewhere"));
         let words = [snapshot.as_str(), "it is of etcd 3.7", version];
         cluster[0].run(&["reset", "--from", &snapshot, "--yes"]).fails_saying(&words);
@@ -101,7 +101,7 @@ fn a_snapshot_of_a_later_version_is_refused_before_anything_stops() {
 
 #[test]
 fn a_recovery_waits_for_an_etcd_that_can_read_the_freshest_snapshot() {
-    let mut cluster = formed(2, etcd_3(5), Security::Plain);
+    let mut cluster = formed_on(2, etcd_3(5), Security::Plain);
     cluster.save(0);
     upgrade(&mut cluster, 2, etcd_3(6)).put(0, "key", "newest");
     cluster.save(0);

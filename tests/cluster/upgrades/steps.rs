@@ -6,7 +6,7 @@ const NEEDS_STEP: &str = "upgrade-needs-step";
 
 #[test]
 fn promotions_that_3_5_16_did_not_store_need_a_later_3_5() {
-    let mut cluster = formed(3, "3.5.16", Security::Plain);
+    let mut cluster = formed_on(3, "3.5.16", Security::Plain);
     let (ids, writer) = (cluster.settles(0..3), cluster.writer());
     cluster.stop(2..3, SIGTERM)[2].use_etcd(etcd_3(6)).start().waits_before_etcd(NEEDS_STEP, &["learners", "3.5.26"]);
     upgrade(cluster.roll_to(3, "3.5.30"), 3, etcd_3(6));
@@ -17,7 +17,7 @@ fn promotions_that_3_5_16_did_not_store_need_a_later_3_5() {
 
 #[test]
 fn what_etcd_mends_by_itself_needs_no_step() {
-    for mut cluster in [formed(2, "3.5.16", Security::Plain), adopted(2, "3.5.16")] {
+    for mut cluster in [formed_on(2, "3.5.16", Security::Plain), adopted(2, "3.5.16")] {
         let ids = cluster.settles(0..2);
         upgrade(upgrade(&mut cluster, 2, etcd_3(6)), 2, etcd_3(7));
         assert_eq!(cluster.settles(0..2), ids);
@@ -26,7 +26,7 @@ fn what_etcd_mends_by_itself_needs_no_step() {
 
 #[test]
 fn members_that_a_restore_on_3_4_left_in_the_db_need_a_later_3_5() {
-    let mut cluster = formed(1, "3.4.23", Security::Plain);
+    let mut cluster = formed_on(1, "3.4.23", Security::Plain);
     let former_id = cluster.settles(0..1)["m-0"];
     cluster.save(0);
     cluster.stop(0..1, SIGKILL).wipe(0..1).set("ETCD_DISASTER_RECOVERY", "yes").form_until_ready(1);
@@ -101,7 +101,7 @@ fn discovery_that_etcd_has_dropped_founds_no_cluster() {
 
 #[test]
 fn discovery_that_is_left_set_founds_no_second_cluster_after_a_removal() {
-    let mut cluster = formed(3, etcd_3(7), Security::Plain);
+    let mut cluster = formed_on(3, etcd_3(7), Security::Plain);
     let id = cluster.settles(0..3)["m-2"];
     cluster.stop(2..3, SIGTERM).remove_by_hand(0, id);
     cluster[2].set("ETCD_DISCOVERY", "http://127.0.0.1:1/token").start().logs(&["ETCD_DISCOVERY", "no such way"]);

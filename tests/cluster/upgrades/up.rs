@@ -18,7 +18,7 @@ fn goes_from_3_4_to_3_7(cluster: &mut Cluster) {
 
 #[test]
 fn a_cluster_that_the_init_founded_goes_from_3_4_to_3_7() {
-    goes_from_3_4_to_3_7(&mut formed(3, etcd_3(4), Security::Full));
+    goes_from_3_4_to_3_7(&mut formed_on(3, etcd_3(4), Security::Full));
 }
 
 #[test]
@@ -28,7 +28,7 @@ fn a_cluster_that_plain_etcd_founded_goes_from_3_4_to_3_7() {
 
 #[test]
 fn all_members_at_once_go_from_3_4_to_3_7_with_no_clean_stop() {
-    let mut cluster = formed(3, etcd_3(4), Security::Password);
+    let mut cluster = formed_on(3, etcd_3(4), Security::Password);
     let writer = cluster.writer();
     for version in [5, 6, 7].map(etcd_3) {
         writer.makes_progress();
@@ -61,7 +61,7 @@ fn the_entries_that_3_5_left_in_the_log_do_not_stop_3_7() {
 
 #[test]
 fn a_log_that_a_power_cut_tore_is_repaired_by_etcd_and_then_marked() {
-    let mut cluster = formed(1, etcd_3(5), Security::Plain);
+    let mut cluster = formed_on(1, etcd_3(5), Security::Plain);
     write_keys(upgrade(&mut cluster, 1, etcd_3(6)), 0..30);
     let wal = cluster.stop(0..1, SIGKILL)[0].wal();
     // The length of a record that was never written.
@@ -73,7 +73,7 @@ fn a_log_that_a_power_cut_tore_is_repaired_by_etcd_and_then_marked() {
 
 #[test]
 fn a_recovered_cluster_goes_from_3_4_to_3_7() {
-    let mut cluster = formed(3, etcd_3(4), Security::Plain);
+    let mut cluster = formed_on(3, etcd_3(4), Security::Plain);
     write_keys(&cluster, 0..5);
     cluster.save(0);
     let ids = cluster.stop(0..3, SIGKILL).wipe(0..3).set("ETCD_DISASTER_RECOVERY", "yes").form_until_ready(3);
@@ -84,7 +84,7 @@ fn a_recovered_cluster_goes_from_3_4_to_3_7() {
 
 #[test]
 fn a_second_roll_may_begin_before_the_clusters_version_has_followed_the_first() {
-    let mut cluster = formed(3, etcd_3(5), Security::Plain);
+    let mut cluster = formed_on(3, etcd_3(5), Security::Plain);
     // etcd raises the version only while every member answers, and these two are never up together on 3.6.
     for index in [0, 2] {
         cluster[index].stop(SIGTERM);
