@@ -1,5 +1,6 @@
 //! Changes of members, beside an operator's script that takes each step as soon as etcd allows it.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use crate::ELECTIONS;
@@ -36,18 +37,22 @@ pub fn seconds_to_replace(side: Side, cluster: &mut Cluster, leader: usize) -> f
 }
 
 pub fn seconds_to_grow(side: Side, cluster: &mut Cluster, leader: usize) -> f64 {
+    seconds_to_add(side, cluster, leader, 3..5)
+}
+
+pub fn seconds_to_add(side: Side, cluster: &mut Cluster, leader: usize, joiners: Range<usize>) -> f64 {
     let started = Instant::now();
     if side.is_bare() {
-        for joiner in 3..5 {
+        for joiner in joiners.clone() {
             // Bare etcd refuses a list with members that have not been added yet.
             cluster.list(0..joiner + 1);
             add_by_hand(cluster, leader, joiner);
         }
     } else {
-        cluster.list(0..5);
-        side.start_all(&mut cluster.members[3..5]);
+        cluster.list(0..joiners.end);
+        side.start_all(&mut cluster.members[joiners.clone()]);
     }
-    until_each_serves(cluster, 3..5, started).last
+    until_each_serves(cluster, joiners, started).last
 }
 
 struct Formed {
@@ -120,16 +125,20 @@ fn seconds_to_recover(side: Side, cluster: &mut Cluster, snapshot: &str) -> f64 
 }
 
 pub fn time_recovery(side: Side, cluster: &mut Cluster, snapshot: &str) -> Served {
+    time_recovery_of(3, side, cluster, snapshot)
+}
+
+pub fn time_recovery_of(size: usize, side: Side, cluster: &mut Cluster, snapshot: &str) -> Served {
     let started = Instant::now();
     if side.is_bare() {
         std::thread::scope(|scope| {
-            for member in &cluster.members[..3] {
+            for member in &cluster.members[..size] {
                 scope.spawn(|| restore_by_hand(member, snapshot));
             }
         });
     }
-    side.start_all(&mut cluster.members[..3]);
-    let served = until_each_serves(cluster, 0..3, started);
+    side.start_all(&mut cluster.members[..size]);
+    let served = until_each_serves(cluster, 0..size, started);
     assert_eq!(cluster.get(0, "saved").as_deref(), Some("yes"));
     served
 }

@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use crate::changing::{CONNECTED, seconds_to_grow, seconds_to_replace, time_recovery};
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
+
+use crate::changing::{CONNECTED, seconds_to_add, seconds_to_grow, seconds_to_replace, time_recovery, time_recovery_of};
 use crate::measure::{Served, cost_of, until_each_serves};
-use crate::side::{Side, tool_command};
+use crate::side::{Both, Side, tool_command};
 use crate::support::*;
 use crate::table::{Row, compare, compare_and_keep, print_line};
 
@@ -79,9 +81,41 @@ pub fn huge() {
             [recovering, replacing, peak(&cluster).max(peak_in_recovery)]
         })
     });
-    for (row, what) in ["recovery", "replacement"].into_iter().enumerate() {
+    print_growth(["recovery", "replacement"], &times);
+}
+
+/// The same question with no more dbs than this machine's memory holds, as on a machine for each member. A join is a
+/// replacement but for the removal.
+pub fn huge_in_memory() {
+    let times = [2, 8].map(|gibibytes| {
+        let snapshot = Snapshot::of(gibibytes << 10, LARGER_VALUES);
+        let names = ["one member from a snapshot", "a second joins", "read from the disk meanwhile"];
+        let names = names.map(|event| format!("{gibibytes} GiB, larger values: {event}"));
+        let rows = [0, 1, 2].map(|row| Row { what: &names[row], unit: ["s", "s", "MiB"][row], target: "" });
+        compare_and_keep(1, rows, |side| {
+            let mut cluster = snapshot.empty_cluster();
+            cluster.list(0..1);
+            let file = std::fs::File::open(&snapshot.path).unwrap();
+            std::io::copy(&mut &file, &mut std::io::sink()).unwrap();
+            let read_before = mebibytes_read();
+            let recovering = time_recovery_of(1, side, &mut cluster, &snapshot.path).last;
+            posix_fadvise(&file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED).unwrap();
+            let leader = settle(&cluster);
+            [recovering, seconds_to_add(side, &mut cluster, leader, 1..2), mebibytes_read() - read_before]
+        })
+    });
+    print_growth(["recovery of one", "join"], &times);
+}
+
+/// By the whole machine, since it started.
+fn mebibytes_read() -> f64 {
+    let counters = std::fs::read_to_string("/proc/vmstat").unwrap();
+    counters.lines().find_map(|line| line.strip_prefix("pgpgin ")).unwrap().parse::<f64>().unwrap() / 1024.0
+}
+
+fn print_growth(events: [&str; 2], [small, large]: &[Both<Vec<[f64; 3]>>; 2]) {
+    for (row, what) in events.into_iter().enumerate() {
         let growth = |small: &[[f64; 3]], large: &[[f64; 3]]| format!("{:.1} times", large[0][row] / small[0][row]);
-        let [small, large] = &times;
         print_line(
             &format!("from 2 to 8 GiB: {what}"),
             &growth(&small.under_test, &large.under_test),

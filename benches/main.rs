@@ -33,6 +33,7 @@ const PARTS: &[Part] = &[
     Part { name: "mid-sized", run: large::mid_sized },
     Part { name: "large", run: large::large },
     Part { name: "huge", run: large::huge },
+    Part { name: "huge-in-memory", run: large::huge_in_memory },
     Part { name: "throughput", run: throughput::in_pairs },
     Part { name: "idle", run: running::idle },
     Part { name: "probe", run: running::probe },
