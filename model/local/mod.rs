@@ -6,6 +6,7 @@
 
 pub mod ahead;
 pub mod blocked_copy;
+pub mod committed;
 pub mod corruption;
 pub mod late_domain;
 pub mod moved_learner;
@@ -15,8 +16,11 @@ pub mod replay;
 pub mod replaying_peer;
 pub mod retention;
 pub mod shared_store;
+pub mod shipped_log;
 pub mod standby;
 pub mod stray_db;
+pub mod timelines;
+pub mod undo;
 pub mod upgrade;
 pub mod url_update;
 

@@ -42,11 +42,11 @@ pub fn search_copies() -> Verdict {
     for copied_at in 0..2 {
         for recoveries in 0..2 {
             let own_history = history(copied_at + 1 + recoveries);
-            let own = Provenance { history: &own_history, peer_urls: &copy_urls };
+            let own = Provenance { name: "", timeline: None, history: &own_history, peer_urls: &copy_urls };
             for generation in 0..=own_history.generation {
                 let is_originals = generation <= copied_at;
                 let peer_urls = if is_originals { &original_urls } else { &copy_urls };
-                let prunes = own.may_prune(&Provenance { history: &history(generation), peer_urls });
+                let prunes = own.may_prune(&Provenance { history: &history(generation), peer_urls, ..own });
                 demand!(prunes != is_originals, "{own:?} prunes generation {generation} of {peer_urls:?}: {prunes}");
             }
         }

@@ -54,7 +54,11 @@ pub fn search() -> Verdict {
         let snapshots: Vec<_> = sidecars.iter().map(|sidecar| sidecar.as_ref().map(provenance)).collect();
         let strangers: Vec<_> = store.iter().map(|saver| *saver == Saver::Stranger).collect();
         for is_wiped in BOTH {
-            let hints = ClusterHints { ids: if is_wiped { Vec::new() } else { vec![OWN_ID] }, peer_urls: urls("here") };
+            let hints = ClusterHints {
+                ids: if is_wiped { Vec::new() } else { vec![OWN_ID] },
+                peer_urls: urls("here"),
+                timeline: None,
+            };
             let foreign = hints.foreign_among(&snapshots);
             demand!(foreign == strangers, "of {store:?}, {hints:?} take these for foreign: {foreign:?}");
         }
@@ -63,5 +67,5 @@ pub fn search() -> Verdict {
 }
 
 fn provenance(sidecar: &Sidecar) -> Provenance<'_> {
-    Provenance { history: &sidecar.history, peer_urls: &sidecar.peer_urls }
+    Provenance { name: "", timeline: None, history: &sidecar.history, peer_urls: &sidecar.peer_urls }
 }

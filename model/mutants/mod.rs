@@ -279,5 +279,22 @@ mutants! {
         another_clusters_snapshots_are_left_alone: local::shared_store::search;
         the_last_good_snapshot_stays: local::retention::search_snapshots;
         only_this_clusters_set_aside_data_is_deleted: local::retention::search_set_aside;
+        a_timeline_that_grew_has_not_ended: local::timelines::search;
+        a_cluster_behind_its_store_begins_a_timeline: local::timelines::search;
+        a_cluster_follows_its_own_timeline: local::timelines::search;
+        a_running_clusters_timeline_is_not_taken: local::timelines::search;
+        two_timelines_that_fit_are_not_chosen_from: local::timelines::search;
+        only_timelines_at_these_addresses_are_pruned: local::timelines::search;
+        what_a_rollback_left_is_not_recovered: local::timelines::search;
+        a_tail_below_a_raft_snapshot_is_dropped: local::committed::search;
+        only_committed_entries_are_shipped: local::committed::search;
+        shipping_never_skips_an_entry: local::committed::search;
+        a_log_ends_at_its_first_hole: local::shipped_log::search_chains;
+        a_segment_that_a_base_needs_stays: local::shipped_log::search_chains;
+        the_base_before_the_window_stays: local::shipped_log::search_windows;
+        a_replay_ends_at_the_last_checkpoint_that_held: local::shipped_log::search_divergences;
+        only_a_survivor_that_reaches_as_far_spares_a_replay: crate::ranking::search_shipped_logs;
+        the_inits_own_keys_are_not_written_back: local::undo::search;
+        a_key_whose_lease_is_gone_is_not_written_back: local::undo::search;
     }
 }

@@ -5,6 +5,7 @@ mod histories;
 use histories::{Candidate, Oddity};
 
 use crate::local::{Verdict, demand, observation, peer, report};
+use crate::protocol::segments::{self, Link, Segment};
 use crate::protocol::{Action, Answer, Contents, Leftovers, PeerReport, Source, SourceStatus, Sources};
 use crate::protocol::{decide, freshest};
 
@@ -99,6 +100,43 @@ fn search_winners(oddity: Option<Oddity>) -> Verdict {
         }
     }
     println!("{sets} sets of copies");
+    Ok(())
+}
+
+/// A base and its log are a log with no tail. Whether they are replayed, or only the base competes, the winner must hold
+/// all that they do, beside any two survivors.
+pub fn search_shipped_logs() -> Verdict {
+    let mut was_spared = false;
+    for copies in histories::all(None).iter().take(15) {
+        let logs: Vec<_> = copies.iter().filter(|copy| copy.source.log.is_some()).collect();
+        let base = &copies[0];
+        let is_committed = |copy: &&&Candidate| {
+            copies.iter().any(|snapshot| {
+                let place =
+                    |copy: &Candidate| (copy.source.term, copy.source.history.revision, copy.source.history.generation);
+                snapshot.source.log.is_none() && place(snapshot) == place(copy)
+            }) && !copy.source.is_suspect
+        };
+        for &shipped in logs.iter().filter(is_committed) {
+            let log = shipped.source.log.unwrap();
+            let end = Segment {
+                last: log.last_index,
+                link: Link { term: shipped.source.term, request_id: 0 },
+                ..Segment::default()
+            };
+            for survivors in logs.iter().flat_map(|first| logs.iter().map(move |second| [*first, *second])) {
+                let is_needed = segments::is_needed(log.cluster_id, &end, survivors.iter().map(|copy| &copy.source));
+                let held = [survivors[0], survivors[1], if is_needed { shipped } else { base }];
+                let winner = held[freshest(held.iter().map(|copy| &copy.source)).ok_or("there is no winner")?];
+                demand!(
+                    shipped.writes.is_subset_of(winner.writes),
+                    "{winner:?} takes the place of the shipped {shipped:?}"
+                );
+                was_spared |= !is_needed;
+            }
+        }
+    }
+    demand!(was_spared, "the log is always replayed");
     Ok(())
 }
 

@@ -1,30 +1,34 @@
-//! What a store holds, freshest first. No file is read twice while it is unchanged.
+//! What is known of each snapshot in a store. No file is read twice while it is unchanged.
 
-use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
+use super::metadata::Tag;
 use super::open::{self, Opener};
 use super::pack::SECTOR;
 use super::store::Stored;
+use super::timeline::SeenTimeline;
 use super::{Item, OnProgress, Opened, Problem, SnapshotMetadata, Store};
-use crate::config::{Keys, Location, Settings};
+use crate::config::{Location, Settings};
 use crate::etcd::Db;
-use crate::protocol::retention::ClusterHints;
+use crate::protocol::ownership::Standing;
+use crate::protocol::retention::Provenance;
+use crate::protocol::segments::Base;
 use crate::util::watched::Pulse;
 
 pub struct Catalog {
     pub store: Store,
-    keys: Keys,
+    pub(super) settings: Arc<Settings>,
     /// Finds the place to unpack in. Most work needs none, and so never touches that disk.
     scratch: Box<dyn Fn() -> PathBuf + Send>,
     pub progress: Option<OnProgress>,
     known: HashMap<Item, Entry>,
     last_opened: Option<Opened>,
+    pub(super) seen_timelines: HashMap<String, SeenTimeline>,
 }
 
 #[derive(Clone)]
@@ -33,9 +37,38 @@ pub struct Entry {
     /// Unknown for a packed or remote file that has no sidecar, until it is opened.
     pub metadata: Option<SnapshotMetadata>,
     pub problem: Option<Problem>,
-    /// Another cluster's, by the hints that were given.
-    pub is_foreign: bool,
+    /// By the hints that were given.
+    pub standing: Standing,
     pub(super) has_sidecar: bool,
+    /// It was read to its end, or is as a save that checked its hash has left it.
+    pub(super) is_known_whole: bool,
+}
+
+impl Entry {
+    pub(super) fn provenance(&self) -> Option<Provenance<'_>> {
+        Some(self.metadata.as_ref()?.provenance(&self.item.name))
+    }
+
+    pub fn tag(&self) -> Option<&Tag> {
+        self.metadata.as_ref()?.tag.as_ref()
+    }
+
+    /// In Unix milliseconds.
+    pub fn taken_by(&self) -> i64 {
+        self.tag().map_or(self.item.time().saturating_mul(1000), |tag| tag.taken_by)
+    }
+
+    pub fn is_base(&self) -> bool {
+        self.tag().is_some_and(|tag| tag.is_base)
+    }
+
+    pub fn as_base(&self) -> Base {
+        Base { index: self.metadata.as_ref().map_or(0, |metadata| metadata.index), time: self.taken_by() }
+    }
+
+    pub fn is_damaged(&self) -> bool {
+        matches!(self.problem, Some(Problem::Damaged(_)))
+    }
 }
 
 /// A db that can be read where it lies: local, and neither compressed nor encrypted.
@@ -44,32 +77,26 @@ pub struct PlainFile {
     pub file: File,
 }
 
-/// The best snapshot of a store, and why each one that might have been better was passed over.
-pub struct Freshest {
-    pub opened: Option<Opened>,
-    pub skipped: Vec<String>,
-}
-
 impl Catalog {
     pub fn new(
         location: &Location,
-        settings: &Settings,
+        settings: Arc<Settings>,
         pulse: Arc<Pulse>,
         scratch: impl Fn() -> PathBuf + Send + 'static,
     ) -> Result<Self> {
-        let store = Store::new(location, settings, pulse)?;
-        let keys = settings.init.snapshots.keys.clone();
-        Ok(Self { store, keys, scratch: Box::new(scratch), progress: None, known: HashMap::new(), last_opened: None })
+        Ok(Self {
+            store: Store::new(location, &settings, pulse)?,
+            settings,
+            scratch: Box::new(scratch),
+            progress: None,
+            known: HashMap::new(),
+            last_opened: None,
+            seen_timelines: HashMap::new(),
+        })
     }
 
-    /// Adds what the store's marker knows.
-    pub fn with_marker(&self, mut hints: ClusterHints) -> Result<ClusterHints> {
-        hints.ids.extend(self.store.marker()?.into_iter().flat_map(|marker| marker.history().ids));
-        Ok(hints)
-    }
-
-    /// Reads sidecars, and a few pages of plain files. Neither a name nor a clock can skew the order.
-    pub fn entries(&mut self, hints: &ClusterHints) -> Result<Vec<Entry>> {
+    /// Reads sidecars, and a few pages of plain files.
+    pub(super) fn entries(&mut self) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
         for item in self.store.list()? {
             entries.push(match self.remembered(&item) {
@@ -78,29 +105,37 @@ impl Catalog {
             });
         }
         self.known = entries.iter().map(|entry| (entry.item.clone(), entry.clone())).collect();
-        mark_foreign(&mut entries, hints);
-        entries.sort_by_key(|entry| {
-            let place =
-                entry.metadata.as_ref().map(|metadata| (metadata.history.generation, metadata.history.revision));
-            (entry.is_foreign, Reverse((place, entry.item.time(), entry.item.modified)))
-        });
         Ok(entries)
     }
 
-    /// A file that could not be read gets another try, since the fault may have been the store's.
+    /// A file that could not be read gets another try, since the fault may have been the store's. So does one that
+    /// was found between its own write and its sidecar's.
     fn remembered(&self, item: &Item) -> Option<&Entry> {
-        self.known.get(item).filter(|known| !matches!(known.problem, Some(Problem::Unreadable(_))))
+        let has_sidecar_now =
+            |known: &Entry| !known.has_sidecar && self.store.sidecar(item).is_ok_and(|it| it.is_some());
+        self.known
+            .get(item)
+            .filter(|known| !matches!(known.problem, Some(Problem::Unreadable(_))) && !has_sidecar_now(known))
     }
 
     fn read_metadata(&self, item: Item) -> Entry {
-        let mut entry = Entry { item, metadata: None, problem: None, is_foreign: false, has_sidecar: false };
+        let mut entry = Entry {
+            item,
+            metadata: None,
+            problem: None,
+            standing: Standing::Live,
+            has_sidecar: false,
+            is_known_whole: false,
+        };
         entry.problem = self.fill_in_metadata(&mut entry).err();
         entry
     }
 
     /// What the sidecar says stays in `entry` even if the file itself then cannot be read.
     fn fill_in_metadata(&self, entry: &mut Entry) -> Result<(), Problem> {
-        entry.metadata = self.store.sidecar(&entry.item)?;
+        let (metadata, is_unchanged) = self.store.sidecar(&entry.item)?.unzip();
+        entry.metadata = metadata;
+        entry.is_known_whole = is_unchanged == Some(true) && entry.tag().is_some();
         entry.has_sidecar = entry.metadata.is_some();
         if !self.store.location.is_s3()
             && let Some(plain) = self.plain_file(&entry.item.name)?
@@ -122,7 +157,7 @@ impl Catalog {
         let opened = self.verify(&entry.item.name, entry.metadata.as_ref());
         if let Some(known) = self.known.get_mut(&entry.item) {
             match &opened {
-                Ok(opened) => known.metadata = Some(opened.metadata.clone()),
+                Ok(opened) => (known.metadata, known.is_known_whole) = (Some(opened.metadata.clone()), true),
                 Err(problem) => known.problem = Some(problem.clone()),
             }
         }
@@ -139,7 +174,7 @@ impl Catalog {
         let Stored { item, body } = self.stored(&entry.item.name)?;
         let checked = self.opener().check_only(&item, body, entry.metadata.as_ref());
         if let Some(known) = self.known.get_mut(&entry.item) {
-            known.problem = checked.clone().err();
+            (known.problem, known.is_known_whole) = (checked.clone().err(), checked.is_ok());
         }
         checked
     }
@@ -149,7 +184,7 @@ impl Catalog {
     }
 
     fn opener(&self) -> Opener<'_> {
-        Opener { store: &self.store, keys: &self.keys, on_progress: self.progress.as_ref() }
+        Opener { store: &self.store, keys: &self.settings.init.snapshots.keys, on_progress: self.progress.as_ref() }
     }
 
     fn verify(&self, name: &str, claimed: Option<&SnapshotMetadata>) -> Result<Opened, Problem> {
@@ -194,41 +229,16 @@ impl Catalog {
         }
     }
 
-    /// Opens the freshest of this cluster's snapshots that verify. An error means that one which cannot be read
-    /// might be fresher.
-    pub fn freshest(&mut self, hints: &ClusterHints) -> Result<Freshest> {
-        self.learn_unknown(hints)?;
-        let entries = self.entries(hints)?;
-        let mut skipped = Vec::new();
-        let (unranked, ranked): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry.metadata.is_none());
-        let (foreign, ours): (Vec<_>, Vec<_>) = ranked.into_iter().partition(|entry| entry.is_foreign);
-        let location = self.store.location.clone();
-        let name = |entry: &Entry| location.join(&entry.item.name);
-        skipped.extend(foreign.iter().map(|entry| format!("{}: it is another cluster's", name(entry))));
-        for entry in unranked.into_iter().chain(ours) {
-            match self.open(entry) {
-                Ok(opened) => return Ok(Freshest { opened: Some(opened), skipped }),
-                Err(Problem::Damaged(why)) => skipped.push(format!("{}: {why}", name(entry))),
-                Err(problem) => bail!("{} cannot be read ({problem})", name(entry)),
-            }
-        }
-        Ok(Freshest { opened: None, skipped })
-    }
-
     /// Opens each file that nothing else describes.
-    pub(super) fn learn_unknown(&mut self, hints: &ClusterHints) -> Result<()> {
-        for entry in self.entries(hints)?.iter().filter(|entry| entry.metadata.is_none()) {
+    pub fn learn_unknown(&mut self) -> Result<()> {
+        for entry in self.entries()?.iter().filter(|entry| entry.metadata.is_none()) {
             let _remembered = self.open(entry);
         }
         Ok(())
     }
-}
 
-fn mark_foreign(entries: &mut [Entry], hints: &ClusterHints) {
-    let provenances: Vec<_> =
-        entries.iter().map(|entry| entry.metadata.as_ref().map(SnapshotMetadata::provenance)).collect();
-    let are_foreign = hints.foreign_among(&provenances);
-    for (entry, is_foreign) in entries.iter_mut().zip(are_foreign) {
-        entry.is_foreign = is_foreign;
+    /// Lets go of the last unpacked copy, which takes room for as long as it is open.
+    pub(super) fn close(&mut self) {
+        self.last_opened = None;
     }
 }

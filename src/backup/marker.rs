@@ -5,7 +5,6 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{Store, name};
-use crate::config::Location;
 use crate::protocol::History;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -22,10 +21,6 @@ impl Marker {
     pub fn history(&self) -> History {
         History { generation: self.generation, revision: self.revision, ids: self.ids.clone() }
     }
-}
-
-pub fn marker_location(store: &Location) -> String {
-    store.join(name::MARKER).to_string()
 }
 
 impl Store {

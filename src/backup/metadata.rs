@@ -5,6 +5,7 @@ use std::io;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::store::MAX_SMALL_BYTES;
 use super::{Item, Store, name};
 use crate::etcd::Db;
 use crate::protocol::retention::Provenance;
@@ -15,12 +16,27 @@ pub struct SnapshotMetadata {
     /// From a sidecar, the revision is the one just before the save began.
     pub history: History,
     pub term: u64,
+    /// Of the last entry that it holds. A sidecar understates it as it does the revision.
+    pub index: u64,
     pub peer_urls: Vec<String>,
     /// The member that it was taken from.
     pub member_id: Option<u64>,
     /// The hash of an encrypted file as it is stored. It tells a damaged file from one that needs another key.
     pub sha256: Option<String>,
     pub version: DataVersion,
+    /// Only a sidecar has this, and the first release did not write it.
+    pub tag: Option<Tag>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Tag {
+    pub timeline: String,
+    /// In Unix milliseconds. It holds nothing that was written later.
+    pub taken_by: i64,
+    /// The release of etcd that it was taken from, as `3.5.30`.
+    pub etcd_release: String,
+    /// It was saved for the shipped log, and stays for as long as the window needs it.
+    pub is_base: bool,
 }
 
 /// Readers ignore unknown fields. A sidecar of a later version counts as none.
@@ -36,6 +52,10 @@ struct Sidecar {
     peer_urls: Vec<String>,
     /// The minor version. The first release did not write it.
     etcd: Option<String>,
+    #[serde(default)]
+    index: u64,
+    #[serde(flatten)]
+    tag: Option<Tag>,
 }
 
 const VERSION: u32 = 1;
@@ -53,7 +73,7 @@ impl SnapshotMetadata {
             _ => Self { history: db.history()?, ..Self::default() },
         };
         metadata.version = db.version();
-        metadata.term = db.position()?.term;
+        (metadata.term, metadata.index) = db.position().map(|position| (position.term, position.index))?;
         metadata.peer_urls = db.members().into_iter().flat_map(|member| member.peer_urls).collect();
         Ok(metadata)
     }
@@ -63,31 +83,55 @@ impl SnapshotMetadata {
         db_revision >= self.history.revision && self.history.is_related_to(&db.member_ids())
     }
 
-    pub(super) fn provenance(&self) -> Provenance<'_> {
-        Provenance { history: &self.history, peer_urls: &self.peer_urls }
+    pub(super) fn provenance<'a>(&'a self, name: &'a str) -> Provenance<'a> {
+        let timeline = self.tag.as_ref().map(|tag| tag.timeline.as_str());
+        Provenance { name, timeline, history: &self.history, peer_urls: &self.peer_urls }
     }
 
     fn parse(bytes: &[u8], item: &Item) -> Option<Self> {
         let sidecar: Sidecar = serde_json::from_slice(bytes).ok()?;
-        let Sidecar { version, bytes, sha256, member_id, generation, revision, ids, peer_urls, etcd } = sidecar;
+        let Sidecar { version, bytes, sha256, member_id, generation, revision, ids, peer_urls, etcd, index, tag } =
+            sidecar;
         let history = History { generation, revision, ids };
         let is_for_item = version == VERSION && bytes == item.bytes;
         let version = DataVersion { cluster: etcd.as_deref().and_then(Version::parse), storage: None };
-        is_for_item.then_some(Self { history, term: 0, peer_urls, member_id, sha256, version })
+        is_for_item.then_some(Self { history, term: 0, index, peer_urls, member_id, sha256, version, tag })
     }
 }
 
 impl Store {
-    pub(super) fn sidecar(&self, item: &Item) -> Result<Option<SnapshotMetadata>> {
-        Ok(self.read_small(&name::sidecar(&item.name))?.and_then(|bytes| SnapshotMetadata::parse(&bytes, item)))
+    /// Also says whether the snapshot has not been written to since its sidecar was.
+    pub(super) fn sidecar(&self, item: &Item) -> Result<Option<(SnapshotMetadata, bool)>> {
+        let Some((sidecar, bytes)) = self.read_up_to(&name::sidecar(&item.name), MAX_SMALL_BYTES)? else {
+            return Ok(None);
+        };
+        Ok(SnapshotMetadata::parse(&bytes, item).map(|metadata| (metadata, item.modified <= sidecar.modified)))
     }
 
     pub(super) fn write_sidecar(&self, item: &Item, metadata: &SnapshotMetadata) -> Result<()> {
-        let SnapshotMetadata { history: History { generation, revision, ids }, peer_urls, member_id, sha256, .. } =
-            metadata.clone();
+        let SnapshotMetadata {
+            history: History { generation, revision, ids },
+            peer_urls,
+            member_id,
+            sha256,
+            index,
+            tag,
+            ..
+        } = metadata.clone();
         let (bytes, etcd) = (item.bytes, metadata.version.newest().map(Version::minor_version));
-        let sidecar =
-            Sidecar { version: VERSION, bytes, sha256, member_id, generation, revision, ids, peer_urls, etcd };
+        let sidecar = Sidecar {
+            version: VERSION,
+            bytes,
+            sha256,
+            member_id,
+            generation,
+            revision,
+            ids,
+            peer_urls,
+            etcd,
+            index,
+            tag,
+        };
         self.write_small(&name::sidecar(&item.name), &serde_json::to_vec(&sidecar)?)
     }
 }

@@ -1,31 +1,40 @@
-//! Snapshots: saving, checking, choosing and pruning them.
+//! A store's snapshots, timelines and shipped log: saving, checking, choosing and pruning them.
 //!
-//! All but `take_snapshot` blocks, for minutes if need be, so callers run it as a job.
+//! What is not `async` blocks, for minutes if need be, so callers run it as a job.
 
 mod catalog;
+mod drill_record;
+mod freshness;
 mod header;
 mod job;
+mod listing;
+pub mod log;
 mod marker;
 mod metadata;
 mod name;
 mod open;
 mod pack;
+mod pin;
 mod prune;
+mod route;
 mod save;
 mod store;
 mod take;
+mod timeline;
 
 use std::sync::Arc;
 
-pub use catalog::{Catalog, Entry, Freshest, PlainFile};
-pub use job::{patience, start_job};
-pub use marker::marker_location;
+pub use catalog::{Catalog, Entry, PlainFile};
+pub use job::{KeptCatalog, patience, start_job};
+pub use listing::{Chooser, Freshest, Listing};
 pub use metadata::SnapshotMetadata;
 pub use open::{Opened, Problem};
 pub use prune::Pruned;
+pub use route::{LogRoute, Moment, Reach, Route};
 pub use save::{Naming, Saved};
 pub use store::{Item, Store};
 pub use take::take_snapshot;
+pub use timeline::{Whereabouts, heartbeat_interval};
 
 use crate::util::progress::{Progress, Work};
 

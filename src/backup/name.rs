@@ -13,6 +13,9 @@ const TO_THE_SECOND: &str = "%Y-%m-%d_%H-%M-%S";
 
 pub const PARTIAL: &str = ".partial-";
 pub const MARKER: &str = ".etcd-init/cluster.json";
+pub const TIMELINES: &str = ".etcd-init/timelines";
+pub const PINS: &str = ".etcd-init/pins";
+pub const PIN_PREFIX: &str = "pin-";
 
 /// `unique` tells apart two saves in one second.
 pub fn new(time: i64, unique: &str, layers: Layers) -> String {
@@ -34,8 +37,31 @@ pub fn is_snapshot(name: &str) -> bool {
     (name.starts_with(PLAIN) || name.starts_with(PACKED)) && !name.ends_with(".part")
 }
 
+/// Whether `new` made it.
+pub fn is_by_init(name: &str) -> bool {
+    let text = name.strip_prefix(PLAIN).or(name.strip_prefix(PACKED)).unwrap_or_default();
+    NaiveDateTime::parse_and_remainder(text, TO_THE_SECOND).is_ok_and(|(_, rest)| rest.starts_with('_'))
+}
+
 pub fn sidecar(name: &str) -> String {
     format!(".etcd-init/about-{name}.json")
+}
+
+pub fn pin(name: &str) -> String {
+    format!("{PINS}/{PIN_PREFIX}{name}")
+}
+
+pub fn timeline(id: &str) -> String {
+    format!("{TIMELINES}/{id}.json")
+}
+
+pub fn drill(timeline: &str) -> String {
+    format!(".etcd-init/drills/{timeline}.json")
+}
+
+/// The first release lists only the top of a store, so it sees none of this.
+pub fn log_folder(timeline: &str) -> String {
+    format!("log/{timeline}")
 }
 
 /// A copy changes a file's time, but not its name.

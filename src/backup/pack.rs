@@ -12,7 +12,7 @@ use crate::config::Keys;
 const ZSTD_MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
 const AGE_MAGICS: [&[u8]; 2] = [b"age-encryption.org/", b"-----BEGIN AGE"];
 /// zstd's default. It keeps up with etcd's stream, in a few MiB.
-const ZSTD_LEVEL: i32 = 3;
+pub const ZSTD_LEVEL: i32 = 3;
 /// A db is a whole number of these.
 pub const SECTOR: u64 = 512;
 pub const HASH_BYTES: usize = SHA256_OUTPUT_LEN;

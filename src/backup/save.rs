@@ -15,6 +15,8 @@ const BUFFER_BYTES: usize = 512 << 10;
 
 pub enum Naming {
     ByTime,
+    /// By time, and as a base of the shipped log.
+    Base,
     /// As `snapshot.sh` has it, unless that name is taken or the snapshot is packed.
     ByMinute,
     /// One file, with no sidecar.
@@ -47,6 +49,9 @@ pub fn save(
     let packed = pack::pack(&mut buffered, compress, keys, |sink| {
         let mut check = HashCheck::new();
         stream(&mut |piece| {
+            if let Some(tag) = metadata.tag.as_mut().filter(|_| check.bytes == 0) {
+                tag.taken_by = clock::now_ms();
+            }
             check.update(piece);
             sink.write_all(piece)
         })?;
@@ -73,7 +78,7 @@ fn choose_name(store: &Store, naming: &Naming, layers: Layers) -> Result<String>
     Ok(match naming {
         Naming::Given(name) => name.clone(),
         Naming::ByMinute if layers.is_plain() && store.read(&by_minute)?.is_none() => by_minute,
-        Naming::ByMinute | Naming::ByTime => name::new(now, &crypto::random_id()[..4], layers),
+        Naming::ByMinute | Naming::ByTime | Naming::Base => name::new(now, &crypto::random_id()[..4], layers),
     })
 }
 

@@ -1,4 +1,4 @@
-//! Takes a snapshot from a voter: for `snapshot save` and the schedule.
+//! Takes a snapshot from a voter: for `snapshot save`, the schedule and the shipped log.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,9 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use tokio::sync::{mpsc, oneshot};
 
+use super::metadata::Tag;
 use super::save::save;
-use super::{Naming, OnProgress, Saved, SnapshotMetadata, Store, patience, report, start_job};
-use crate::config::{Location, Settings};
+use super::{
+    KeptCatalog, Naming, OnProgress, Saved, SnapshotMetadata, Store, Whereabouts, patience, report, start_job,
+};
 use crate::etcd::{EtcdClient, EtcdError};
 use crate::protocol::upkeep::{Alarm, AlarmKind};
 use crate::protocol::{DataVersion, Version};
@@ -23,23 +25,36 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 const PIECES_IN_FLIGHT: usize = 32;
 
 pub async fn take_snapshot(
-    settings: &Arc<Settings>,
+    catalog: &KeptCatalog,
     client: &EtcdClient,
-    store: &Location,
     naming: Naming,
     on_progress: Option<OnProgress>,
 ) -> Result<Saved> {
+    let (settings, store) = (&catalog.settings, &catalog.location);
     // A member that is cut off still serves a snapshot, however stale. This reads through quorum.
-    let state = client.cluster_state().await.context("no quorum for a fresh snapshot")?;
-    let status = client.status().await?;
+    let (mut running, mut status) = client.running().await.context("no quorum for a fresh snapshot")?;
     let member_id = status.member_id;
     ensure!(
         !status.alarms.contains(&Alarm { kind: AlarmKind::Corrupt, member_id }),
         "member {member_id:x} has a CORRUPT alarm, so its data is not saved; run this on another member"
     );
+    let mut tag = None;
+    if !matches!(naming, Naming::Given(_)) {
+        let whereabouts = Whereabouts::find(catalog, client).await?;
+        let timeline = catalog.record(whereabouts.placement(false), |_| {}).await?;
+        // An alarm refuses this write. A replay's checkpoints then catch what it would have prevented.
+        if timeline.window_seconds.is_some() && status.alarms.is_empty() {
+            client.prepare_for_base().await?;
+        }
+        (running, status) = client.running().await?;
+        let (etcd_release, is_base) = (status.version.clone(), matches!(naming, Naming::Base));
+        tag = Some(Tag { timeline: timeline.id(), taken_by: 0, etcd_release, is_base });
+    }
     let metadata = SnapshotMetadata {
-        history: state.history(),
-        peer_urls: state.list.members.iter().flat_map(|member| member.peer_urls.clone()).collect(),
+        history: running.history,
+        index: running.index,
+        peer_urls: running.peer_urls,
+        tag,
         member_id: Some(member_id),
         version: DataVersion {
             cluster: Version::parse(&status.storage_version).or(Version::parse(&status.version)),
@@ -58,7 +73,7 @@ pub async fn take_snapshot(
             std::iter::from_fn(|| arrived.blocking_recv()).try_for_each(|piece| keep(&piece))
         })?;
         if !matches!(naming, Naming::Given(_)) {
-            store.mark(state.list.cluster_id, &saved.metadata.history)?;
+            store.mark(running.cluster_id, &saved.metadata.history)?;
         }
         Ok(saved)
     })?;

@@ -4,8 +4,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{ArgGroup, Args, Parser, Subcommand};
 
+use super::time;
+use crate::backup::Moment;
 use crate::config::{upkeep, value};
 use crate::health::Probe;
 
@@ -25,13 +27,16 @@ const RESET_EXAMPLES: &str = "\
 Examples:
   etcd-init reset                           most volumes are lost, and every member runs
   etcd-init reset --without etcd-1 etcd-2   those two are gone for good
-  etcd-init reset --from /snapshots/db-1    roll back";
+  etcd-init reset --from /snapshots/db-1    roll back
+  etcd-init reset --to-time '10m ago'       roll back to a moment";
 
 const SNAPSHOT_EXAMPLES: &str = "\
 Examples:
   etcd-init snapshot save s3://backups/prod/
   etcd-init snapshot list --json
-  etcd-init snapshot restore --to /tmp/drill";
+  etcd-init snapshot get /config/ --to-time '10m ago'
+  etcd-init snapshot restore-keys /config/ --to-time 2026-01-02T03:04:05Z
+  etcd-init snapshot drill";
 
 /// PID 1 for etcd containers: configures etcd, decides how the member starts, and runs it.
 #[derive(Parser)]
@@ -84,7 +89,7 @@ pub enum Command {
     /// Recover by hand: found a new cluster from the freshest copy, or from one that you name
     #[command(after_help = RESET_EXAMPLES)]
     Reset(Reset),
-    /// Save, check, restore and prune snapshots
+    /// Save, check, read, restore and prune backups
     #[command(subcommand, after_help = SNAPSHOT_EXAMPLES)]
     Snapshot(Snapshot),
     /// Stop this member's automatic changes to members and data
@@ -104,6 +109,7 @@ pub enum Command {
 }
 
 #[derive(Args)]
+#[command(group(ArgGroup::new("source").conflicts_with("When")))]
 pub struct Reset {
     /// From this snapshot or db: a path, an s3:// URL, or a name in the store
     #[arg(long, value_name = "SNAPSHOT", group = "source")]
@@ -115,12 +121,36 @@ pub struct Reset {
     #[arg(long, group = "source")]
     pub empty: bool,
     /// Withdraw a reset that is still waiting
-    #[arg(long, group = "source", conflicts_with = "without")]
+    #[arg(long, group = "source", conflicts_with_all = ["without", "dry_run"])]
     pub cancel: bool,
+    #[command(flatten)]
+    pub when: When,
+    /// Only say what would happen
+    #[arg(long)]
+    pub dry_run: bool,
     #[command(flatten)]
     pub roster: Roster,
     #[command(flatten)]
     pub consent: Consent,
+}
+
+#[derive(Args, Clone, Default, PartialEq)]
+pub struct When {
+    /// As the data was then: a time like 2026-01-02T03:04:05Z, or '10m ago'
+    #[arg(long, value_name = "TIME", value_parser = time::parse, conflicts_with = "to_revision")]
+    pub to_time: Option<i64>,
+    /// As the data was at that revision
+    #[arg(long, value_name = "REVISION", value_parser = clap::value_parser!(u64).range(1..=i64::MAX as u64))]
+    pub to_revision: Option<u64>,
+    /// From this timeline of the store, which `snapshot list` shows, and not from the cluster's own
+    #[arg(long, value_name = "ID")]
+    pub timeline: Option<String>,
+}
+
+impl When {
+    pub fn moment(&self) -> Moment {
+        self.to_time.map(Moment::Time).or(self.to_revision.map(Moment::Revision)).unwrap_or(Moment::End)
+    }
 }
 
 #[derive(Args)]
@@ -139,14 +169,14 @@ pub enum Snapshot {
         #[command(flatten)]
         format: Format,
     },
-    /// List the store, freshest first
+    /// List the store, freshest first, and the moments that can be restored
     List {
         /// A directory or s3://bucket/prefix, in place of ETCD_SNAPSHOTS_DIR
         store: Option<String>,
         #[command(flatten)]
         format: Format,
     },
-    /// Read snapshots to their end, and check their hashes
+    /// Read snapshots and the shipped log to their end, and check their hashes
     Verify {
         /// Paths, s3:// URLs or names in the store; by default all in the store
         snapshots: Vec<String>,
@@ -155,8 +185,14 @@ pub enum Snapshot {
     },
     /// Replace the cluster with a snapshot, as `reset --from` does; or unpack one into a directory
     Restore {
-        /// A path, an s3:// URL or a name in the store; by default the freshest there
+        /// A path, an s3:// URL or a name in the store; by default the freshest there, with its log
+        #[arg(conflicts_with = "When")]
         snapshot: Option<String>,
+        #[command(flatten)]
+        when: When,
+        /// Only say what would happen
+        #[arg(long)]
+        dry_run: bool,
         /// Make a data directory here, and leave the cluster alone
         #[arg(long, value_name = "DIRECTORY", visible_alias = "data-dir", conflicts_with = "without")]
         to: Option<PathBuf>,
@@ -171,6 +207,44 @@ pub enum Snapshot {
         #[command(flatten)]
         consent: Consent,
     },
+    /// Print the keys with a prefix as they were; touches no member
+    Get {
+        prefix: OsString,
+        #[command(flatten)]
+        when: When,
+        /// Leave the values out
+        #[arg(long)]
+        keys_only: bool,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Write the keys with a prefix back into the running cluster as they were, and nothing else
+    #[command(group(ArgGroup::new("moment").args(["to_time", "to_revision"]).required(true)))]
+    RestoreKeys {
+        prefix: OsString,
+        #[command(flatten)]
+        when: When,
+        /// Only show the difference
+        #[arg(long)]
+        dry_run: bool,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Restore in private and check the result; exits 1 on any doubt
+    Drill {
+        /// This timeline of the store, and not the cluster's own
+        #[arg(long, value_name = "ID")]
+        timeline: Option<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Keep a snapshot from every prune
+    Pin {
+        /// A path, an s3:// URL or a name in the store
+        snapshot: String,
+    },
+    /// Undo `pin`
+    Unpin { snapshot: String },
     /// Delete the snapshots that the retention does not keep
     Prune {
         /// A directory or s3://bucket/prefix, in place of ETCD_SNAPSHOTS_DIR

@@ -4,6 +4,7 @@ mod commands;
 mod grammar;
 mod logging;
 mod spellings;
+mod time;
 
 use std::process::Command as Program;
 use std::time::Duration;
@@ -11,8 +12,8 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
-use self::commands::{OpenStore, Origin, snapshot};
-use self::grammar::{Cli, Command, EtcdFlags, Reset, SetAside, Snapshot};
+use self::commands::{Backup, OpenStore, Origin, RestoreTo, snapshot};
+use self::grammar::{Cli, Command, EtcdFlags, Reset, SetAside, Snapshot, When};
 use self::logging::Delivery;
 use self::spellings::{CommandLine, Spelling, normalise};
 use crate::config::{Report, Settings};
@@ -134,27 +135,42 @@ async fn run_command(context: &Context, command: Command, spelling: Spelling, mu
 }
 
 async fn reset(context: &Context, arguments: Reset) -> Result<()> {
+    let (without, is_confirmed, is_dry_run) =
+        (arguments.roster.without.clone(), arguments.consent.yes, arguments.dry_run);
     let from = match arguments {
         Reset { cancel: true, .. } => return commands::cancel_reset(context),
-        Reset { from: Some(snapshot), .. } => Origin::Snapshot(Some(snapshot)),
+        Reset { from: Some(snapshot), .. } => Origin::Backup(Backup::Named(snapshot)),
+        Reset { when, .. } if when != When::default() => Origin::Backup(Backup::At(when)),
         Reset { from_data: true, .. } => Origin::Data,
         Reset { empty: true, .. } => Origin::Nothing,
         _ => Origin::Freshest,
     };
-    commands::reset(context, from, arguments.roster.without, arguments.consent.yes).await
+    commands::reset(context, from, without, is_confirmed, is_dry_run).await
 }
 
 async fn with_snapshots(context: &Context, command: Snapshot) -> Result<()> {
     match command {
         Snapshot::Save { destination, format } => snapshot::save(context, destination, format).await,
-        Snapshot::List { store, format } => snapshot::list_all(context, store, format.json).await,
-        Snapshot::Verify { snapshots, format } => snapshot::verify(context, snapshots, format.json).await,
+        Snapshot::List { store, format } => commands::list(context, store, format.json).await,
+        Snapshot::Verify { snapshots, format } => commands::verify(context, snapshots, format.json).await,
         Snapshot::Prune { store, dry_run, format } => snapshot::prune(context, store, dry_run, format.json).await,
-        Snapshot::Restore { snapshot, to: Some(directory), skip_check, json, .. } => {
-            commands::restore_to(context, snapshot, &directory, skip_check, json).await
+        Snapshot::Pin { snapshot } => snapshot::pin(context, &snapshot).await,
+        Snapshot::Unpin { snapshot } => snapshot::unpin(context, &snapshot).await,
+        Snapshot::Drill { timeline, format } => commands::drill(context, timeline, format.json).await,
+        Snapshot::Get { prefix, when, keys_only, format } => {
+            commands::get(context, prefix.as_encoded_bytes(), when, keys_only, format.json).await
         }
-        Snapshot::Restore { snapshot, roster, consent, .. } => {
-            commands::reset(context, Origin::Snapshot(snapshot), roster.without, consent.yes).await
+        Snapshot::RestoreKeys { prefix, when, dry_run, consent } => {
+            commands::restore_keys(context, prefix.as_encoded_bytes(), when, consent.yes, dry_run).await
+        }
+        Snapshot::Restore { snapshot, when, dry_run, to, skip_check, json, roster, consent } => {
+            let backup = snapshot.map_or(Backup::At(when), Backup::Named);
+            match to {
+                Some(directory) => {
+                    RestoreTo { directory, skip_check, is_dry_run: dry_run, as_json: json }.run(context, backup).await
+                }
+                None => commands::reset(context, Origin::Backup(backup), roster.without, consent.yes, dry_run).await,
+            }
         }
     }
 }

@@ -11,7 +11,13 @@ use super::{value, variables};
 pub struct S3 {
     pub endpoint: Option<String>,
     pub region: Option<String>,
-    pub path_style: bool,
+    /// `None` leaves it to `has_path_style`.
+    path_style: Option<bool>,
+    /// Object Lock demands them. Not every server that speaks S3 takes them.
+    pub sends_checksums: bool,
+    /// The server-side encryption to ask for, which a bucket's policy may demand.
+    pub sse: Option<String>,
+    pub kms_key: Option<String>,
     pub ca_file: Option<PathBuf>,
     pub proxy: Option<Password>,
     pub credentials: Credentials,
@@ -52,16 +58,34 @@ impl S3 {
             Err(error) => Err(format!("cannot read the file: {error}; mount it readable for this user")),
         };
         let ca_file = typed.get(variables::AWS_CA_BUNDLE, readable);
-        let path_style = typed.get(variables::ETCD_INIT_S3_PATH_STYLE, value::boolean).unwrap_or(endpoint.is_some());
+        let path_style = typed.get(variables::ETCD_INIT_S3_PATH_STYLE, value::boolean);
+        let is_aws = endpoint.as_ref().is_none_or(|url| url.contains(".amazonaws.com"));
+        let sends_checksums = typed.get(variables::ETCD_INIT_S3_CHECKSUM, value::boolean).unwrap_or(is_aws);
+        let kms_key = typed.text(variables::ETCD_INIT_S3_KMS_KEY_ID);
+        let sse = server_side_encryption(typed, kms_key.is_some());
         let region = typed.text(variables::AWS_REGION).or(typed.text(variables::AWS_DEFAULT_REGION));
         let proxy = typed.get(variables::ETCD_INIT_S3_PROXY, proxy);
         match credentials(typed) {
             Some(credentials) if report.errors.is_empty() => {
-                Ok(Self { endpoint, region, path_style, ca_file, proxy, credentials })
+                Ok(Self { endpoint, region, path_style, sends_checksums, sse, kms_key, ca_file, proxy, credentials })
             }
             _ => Err(report.errors),
         }
     }
+
+    /// A dot in a bucket's name would make a host that AWS's wildcard certificate does not cover.
+    pub fn has_path_style(&self, bucket: &str) -> bool {
+        self.path_style.unwrap_or(self.endpoint.is_some() || bucket.contains('.'))
+    }
+}
+
+fn server_side_encryption(typed: &mut Typed, has_kms_key: bool) -> Option<String> {
+    let parse = |text: &str| match value::choice(text, &["aes256", "aws:kms", "aws:kms:dsse"])? {
+        "aes256" if has_kms_key => Err("takes no key; write aws:kms, or unset ETCD_INIT_S3_KMS_KEY_ID".to_owned()),
+        "aes256" => Ok("AES256"),
+        kind => Ok(kind),
+    };
+    typed.get(variables::ETCD_INIT_S3_SSE, parse).or(has_kms_key.then_some("aws:kms")).map(str::to_owned)
 }
 
 /// As in `HTTPS_PROXY`, a bare host means `http`.

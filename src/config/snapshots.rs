@@ -10,12 +10,16 @@ use super::typed::Typed;
 use super::{value, variables};
 use crate::protocol::retention::Retention;
 
+const MIN_WINDOW: Duration = Duration::from_secs(10);
+
 #[derive(Clone, Debug)]
 pub struct Snapshots {
     pub store: Location,
     /// What seeds a new cluster.
     pub startup: Option<Location>,
     pub interval: Option<Duration>,
+    /// How far back any moment can be restored. It turns on the shipping of the log.
+    pub window: Option<Duration>,
     pub retention: Retention,
     pub compress: bool,
     pub keys: Keys,
@@ -43,8 +47,22 @@ impl Snapshots {
             typed.get(variables::ETCD_INIT_SNAPSHOT_COMPRESSION, |text| value::choice(text, &["none", "zstd"]));
         let keys = keys(typed);
         let interval = typed.get(variables::ETCD_INIT_SNAPSHOT_INTERVAL, value::interval).flatten();
-        Self { store, startup, interval, retention, compress: compression == Some("zstd"), keys }
+        let window = typed.get(variables::ETCD_INIT_BACKUP_WINDOW, window).flatten();
+        Self { store, startup, interval, window, retention, compress: compression == Some("zstd"), keys }
     }
+
+    /// Whether the members themselves save to the store.
+    pub fn are_automatic(&self) -> bool {
+        self.interval.is_some() || self.window.is_some()
+    }
+}
+
+/// A bare number is refused, as seconds are hardly what is meant.
+fn window(text: &str) -> Result<Option<Duration>, String> {
+    let window = value::interval(text).ok().filter(|window| window.is_none() || text.parse::<f64>().is_err());
+    window.filter(|window| window.is_none_or(|window| window >= MIN_WINDOW)).ok_or_else(|| {
+        format!("give a span of at least {MIN_WINDOW:?} with its unit, like 12h or 7d, or 0 to ship no log")
+    })
 }
 
 fn startup_snapshot(typed: &mut Typed) -> Option<Location> {

@@ -4,7 +4,6 @@ mod running_etcd;
 mod status;
 mod wait_log;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
@@ -14,7 +13,7 @@ use tokio::sync::Mutex;
 pub use self::running_etcd::{PeerUrlCheck, RunningEtcd};
 pub use self::status::{LearnerLag, RuntimeStatus};
 pub use self::wait_log::WaitLog;
-use crate::backup::{self, Catalog};
+use crate::backup::{Catalog, KeptCatalog};
 use crate::config::{Location, Settings, Version};
 use crate::etcd::{Binary, Connector};
 use crate::peers::Peers;
@@ -120,7 +119,7 @@ impl Context {
         pulse: Arc<Pulse>,
     ) -> impl FnOnce() -> Result<Catalog> + Send + use<> {
         let (settings, store, volume) = (self.settings.clone(), store.clone(), self.volume.clone());
-        move || Catalog::new(&store, &settings, pulse, move || scratch_dir(&volume))
+        move || Catalog::new(&store, settings, pulse, move || volume.scratch_dir())
     }
 
     /// Runs `work` on the catalog of a store, off the main thread. It fails if the store hangs.
@@ -129,21 +128,18 @@ impl Context {
         store: &Location,
         work: impl FnOnce(&mut Catalog) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let pulse = Arc::<Pulse>::default();
-        let make_catalog = self.catalog_maker(store, pulse.clone());
-        backup::start_job(store, pulse, || work(&mut make_catalog()?))?.finish(backup::patience(store)).await
+        self.kept_catalog(store).run(work).await
+    }
+
+    pub fn kept_catalog(&self, store: &Location) -> KeptCatalog {
+        let volume = self.volume.clone();
+        KeptCatalog::new(store, &self.settings, move || volume.scratch_dir())
     }
 
     /// What this member can tell its own cluster's snapshots by.
     pub async fn cluster_hints(&self) -> ClusterHints {
         let ids = self.on_volume(|volume| volume.data_dir.db().map(|db| db.member_ids()).unwrap_or_default()).await;
         let listed_urls = self.settings.members.iter().flat_map(ListedMember::url_strings);
-        ClusterHints { ids, peer_urls: listed_urls.chain(self.peer_urls()).collect() }
+        ClusterHints { ids, peer_urls: listed_urls.chain(self.peer_urls()).collect(), timeline: None }
     }
-}
-
-/// Where a packed snapshot is unpacked. The volume has space for a db, where /tmp may not.
-fn scratch_dir(volume: &Volume) -> PathBuf {
-    let data_dir = &volume.data_dir.path;
-    if data_dir.is_dir() && volume.check().is_ok() { data_dir.clone() } else { std::env::temp_dir() }
 }

@@ -183,6 +183,11 @@ impl RunningEtcd {
         answer.inspect(|_| self.has_loaded.set(true))
     }
 
+    /// All entries up to this are in the WAL.
+    pub async fn commit_index(&self) -> Result<u64, EtcdError> {
+        self.connector.local_client_http_port(self.socket_dir.as_deref()).commit_index().await
+    }
+
     /// etcd answers this even while a defragmentation holds its db.
     pub async fn responds(&self) -> Result<(), EtcdError> {
         self.on_http_port(async |port| port.responds().await).await

@@ -21,9 +21,19 @@ pub struct RuntimeStatus {
     pub learner_lags: RefCell<Vec<LearnerLag>>,
     /// How often each task that has ever been started has panicked.
     pub task_panics: RefCell<BTreeMap<&'static str, u64>>,
+    pub backups: BackupStatus,
     pub members_changed: Notify,
     /// Notified when a peer's reset asks this cluster to stop.
     pub reset_seen: Notify,
+}
+
+#[derive(Default)]
+pub struct BackupStatus {
+    /// When the oldest change that the store lacks was written, in Unix milliseconds.
+    pub oldest_unshipped: Cell<Option<i64>>,
+    pub failed_snapshots: Cell<u64>,
+    pub failed_shipments: Cell<u64>,
+    pub holes: Cell<u64>,
 }
 
 #[derive(Clone)]
@@ -41,6 +51,7 @@ impl Default for RuntimeStatus {
             waiting_since: Cell::new(Some(Instant::now())),
             learner_lags: RefCell::default(),
             task_panics: RefCell::default(),
+            backups: BackupStatus::default(),
             members_changed: Notify::new(),
             reset_seen: Notify::new(),
         }

@@ -42,8 +42,13 @@ pub fn starts_from_marks(version: Version) -> bool {
     version.minor >= 7
 }
 
-pub(super) fn stores_index_of_each_entry(version: Version) -> bool {
+pub fn stores_index_of_each_entry(version: Version) -> bool {
     version.minor >= 5
+}
+
+/// Whether a new password goes through raft as it was typed.
+pub fn logs_passwords_in_clear(version: Version) -> bool {
+    version.minor < 5
 }
 
 pub fn logs_alarms(version: Version) -> bool {

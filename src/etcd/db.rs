@@ -110,6 +110,18 @@ impl Db {
         Ok(self.0.get("meta", "finishedCompactRev")?.and_then(leading_number))
     }
 
+    /// The names of its users and roles, and the ids of its leases. Their values may differ between sound members.
+    pub fn users_roles_and_leases(&self) -> io::Result<Vec<Vec<u8>>> {
+        let names = RefCell::new(Vec::new());
+        for bucket in ["authUsers", "authRoles", "lease"] {
+            self.0.find_last(bucket, |pair| {
+                names.borrow_mut().push([bucket.as_bytes(), &pair.key].concat());
+                None::<()>
+            })?;
+        }
+        Ok(names.into_inner())
+    }
+
     pub fn has_authentication(&self) -> io::Result<bool> {
         Ok(self.0.get("auth", "authEnabled")?.is_some_and(|value| value == [1]))
     }

@@ -47,7 +47,7 @@ impl FirstEntries {
 }
 
 /// A restored WAL has one entry for each member, which adds it. The db cannot say: 3.4 leaves the old members there.
-fn first_members(log: &WalScan) -> Result<Vec<Member>> {
+pub(super) fn first_members(log: &WalScan) -> Result<Vec<Member>> {
     let mut members = Vec::new();
     log.for_each_entry(|entry| members.push(legacy::member_changed_by(&entry)))?;
     let members: Option<Vec<_>> = members.into_iter().collect();

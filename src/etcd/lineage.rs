@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::client::NO_TIMEOUT;
-use super::{Db, EtcdClient, EtcdError};
+use super::{Db, EtcdClient, EtcdError, Feed};
 use crate::protocol::History;
+use crate::protocol::timeline::Seed;
 
 pub(super) const LINEAGE_KEY: &str = "/etcd-init/lineage";
 /// Bounds a list that grows with every member of every earlier cluster.
@@ -18,17 +19,35 @@ pub struct Lineage {
     pub ancestors: Vec<u64>,
     /// The names in its source, whose Pods or Nodes may still be marked as voters.
     pub former_members: Vec<String>,
+    /// These three tell the copy that it was founded from. The revision is 0 for none. The first release wrote none of them.
+    source_revision: Option<u64>,
+    source_generation: u32,
+    source_member: Option<u64>,
 }
 
 impl Lineage {
-    pub fn after(past: &History, source: Option<&Db>) -> Self {
-        let names = source.into_iter().flat_map(Db::members).map(|member| member.name);
+    pub fn after(past: &History, source: Option<(&Db, &History)>) -> Self {
+        let mut members: Vec<_> = source.into_iter().flat_map(|(db, _)| db.members()).collect();
+        members.retain(|member| !member.name.starts_with(Feed::NAME_PREFIX));
+        let source_member = members.first().map(|member| member.id);
+        let names = members.into_iter().map(|member| member.name);
         Self {
             version: 1,
             generation: past.generation.saturating_add(1),
             ancestors: past.ids.iter().copied().take(MAX_ANCESTORS).collect(),
             former_members: names.filter(|name| !name.is_empty()).collect(),
+            source_revision: Some(source.map_or(0, |(_, history)| history.revision)),
+            source_generation: source.map_or(0, |(_, history)| history.generation),
+            source_member,
         }
+    }
+
+    pub(super) fn seed(&self) -> Option<Seed> {
+        Some(Seed {
+            generation: self.source_generation,
+            revision: self.source_revision?,
+            member_id: self.source_member,
+        })
     }
 }
 

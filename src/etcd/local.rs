@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::peer_port::{self, MEMBERS_ROUTE, PROBING_ROUTE, VERSION_ROUTE};
-use super::{Connector, EtcdClient, EtcdError};
+use super::{Connector, EtcdClient, EtcdError, metrics};
 use crate::config::{Settings, Side};
 use crate::net::tls::{self, Target};
 use crate::net::{HttpConnection, Reply};
@@ -98,6 +98,11 @@ impl LocalPort {
         if self.side == Side::Client { Ok(()) } else { peer_port::expect_ok(&reply) }
     }
 
+    /// For a client port.
+    pub async fn commit_index(&mut self) -> Result<u64, EtcdError> {
+        metrics::gauge(&self.get(metrics::ROUTE).await?, metrics::COMMITTED)
+    }
+
     async fn get(&mut self, path: &str) -> Result<Reply, EtcdError> {
         if let Some(connection) = self.open.take()
             && let Ok(reply) = self.get_and_keep(connection, path).await
@@ -118,6 +123,9 @@ impl LocalPort {
     }
 
     async fn get_and_keep(&mut self, mut connection: HttpConnection, path: &str) -> Result<Reply, EtcdError> {
+        if path == metrics::ROUTE {
+            connection.max_body_bytes = metrics::MAX_BYTES;
+        }
         let reply = connection.get(path, &[]).await?;
         self.open = Some(connection);
         Ok(reply)

@@ -8,11 +8,13 @@ use super::client::{CHANGE_TIMEOUT, READ_TIMEOUT};
 use super::error::unless_done;
 use super::lineage::LINEAGE_KEY;
 use super::token::{TOKEN_KEY, recorded_hash};
-use super::{EtcdClient, EtcdError, Lineage, Refusal, capabilities};
+use super::{EtcdClient, EtcdError, Lineage, MemberStatus, Refusal, capabilities};
+use crate::protocol::timeline::Running;
 use crate::protocol::{ConfirmedMemberList, History, LocalMemberList, Member, MemberChange, Version};
 
 const INIT_PREFIX: &str = "/etcd-init/";
 const LAST_ADDED_KEY: &str = "/etcd-init/last-added";
+const LAST_BASE_KEY: &str = "/etcd-init/last-base";
 /// Has one key for each name that `preupgrade` took out.
 pub(super) const RETIRED_PREFIX: &str = "/etcd-init/retired/";
 
@@ -36,6 +38,21 @@ impl ClusterState {
 }
 
 impl EtcdClient {
+    /// The status comes second, so its index is at least that of all which was committed before this call.
+    pub async fn running(&self) -> Result<(Running, MemberStatus), EtcdError> {
+        let state = self.cluster_state().await?;
+        let status = self.status().await?;
+        let running = Running {
+            cluster_id: state.list.cluster_id,
+            history: state.history(),
+            index: status.applied_index,
+            term: status.term,
+            peer_urls: state.list.members.iter().flat_map(|member| member.peer_urls.clone()).collect(),
+            seed: state.lineage.seed(),
+        };
+        Ok((running, status))
+    }
+
     pub async fn confirmed_members(&self) -> Result<ConfirmedMemberList, EtcdError> {
         Ok(self.cluster_state().await?.list)
     }
@@ -108,10 +125,19 @@ impl EtcdClient {
     /// etcd 3.4 stores how far its db has got only with a write of a key. From 3.5.26 on, a start applies the entries after
     /// that once more, and on its way marks each member that a later one adds as removed. 3.6 then turns those members out.
     async fn have_dbs_store_their_index(&self, added: &[String]) -> Result<(), EtcdError> {
+        self.put_on_3_4(LAST_ADDED_KEY, &added.join(",")).await
+    }
+
+    /// A base of 3.4 would understate its index, and a replay apply some entries twice.
+    pub async fn prepare_for_base(&self) -> Result<(), EtcdError> {
+        self.put_on_3_4(LAST_BASE_KEY, "").await
+    }
+
+    async fn put_on_3_4(&self, key: &str, value: &str) -> Result<(), EtcdError> {
         if Version::parse(&self.status().await?.version).is_none_or(capabilities::stores_index_of_each_entry) {
             return Ok(());
         }
-        let put = |mut etcd: Client| async move { etcd.put(LAST_ADDED_KEY, added.join(","), None).await };
+        let put = |mut etcd: Client| async move { etcd.put(key, value, None).await };
         self.call(CHANGE_TIMEOUT, put).await.map(drop)
     }
 

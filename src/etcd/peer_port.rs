@@ -13,7 +13,7 @@ pub(super) const MEMBERS_ROUTE: &str = "/members";
 pub(super) const VERSION_ROUTE: &str = "/version";
 /// This takes no lock.
 pub(super) const PROBING_ROUTE: &str = "/raft/probing";
-const CLUSTER_ID_HEADER: &str = "x-etcd-cluster-id";
+pub(super) const CLUSTER_ID_HEADER: &str = "x-etcd-cluster-id";
 
 #[derive(Deserialize)]
 struct Versions {

@@ -27,8 +27,9 @@ pub struct RestoreTool {
 pub struct Restore<'a> {
     /// The caller checks its hash.
     pub db: &'a File,
-    /// How far `db` is behind the highest revision that is known.
-    pub revisions_behind: u64,
+    /// How far `db` is behind the highest revision that is known. `None` keeps its revisions and their history, for data
+    /// that no client will see.
+    pub revisions_behind: Option<u64>,
     /// Gives the name, peer URLs, member list and token.
     pub founder: &'a Options,
     pub into: &'a DataDir,
@@ -69,10 +70,10 @@ impl Restore<'_> {
         for name in ["name", "initial-advertise-peer-urls", "initial-cluster", "initial-cluster-token"] {
             command.arg(format!("--{name}={}", self.founder.text(name).unwrap_or_default()));
         }
-        if tool.can_bump_revision {
-            let bump = self.revisions_behind.saturating_add(REVISION_BUMP);
+        if let Some(behind) = self.revisions_behind.filter(|_| tool.can_bump_revision) {
+            let bump = behind.saturating_add(REVISION_BUMP);
             command.args([&format!("--bump-revision={bump}"), "--mark-compacted"]);
-        } else {
+        } else if self.revisions_behind.is_some() {
             tracing::warn!("{shown} cannot raise the revision, so it may go back. Restart clients that watch");
         }
 

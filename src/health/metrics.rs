@@ -1,49 +1,22 @@
 //! The init's own figures, in Prometheus's text format. etcd has its own `/metrics`.
 
-use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use prometheus::{Gauge, GaugeVec, IntCounterVec, Opts, Registry, TextEncoder};
+use prometheus::{Gauge, GaugeVec, IntCounter, IntCounterVec, Opts, Registry, TextEncoder};
 
 use super::Health;
 use super::disk::Expiries;
-use crate::backup::Item;
+use super::store::{self, StoreFacts};
 use crate::context::Context;
 use crate::protocol::Mode;
+use crate::util::clock;
 
-/// S3 charges for each listing.
-const S3_LISTING_INTERVAL: Duration = Duration::from_secs(60);
 /// A store that is slower than this shows in the next scrape.
 const LISTING_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// This is read from the store, so that it counts a CronJob's snapshots and outlives a restart.
-#[derive(Default)]
-pub(super) struct LastSnapshot {
-    item: RefCell<Option<Item>>,
-    listed_at: Cell<Option<Instant>>,
-    is_listing: Cell<bool>,
-}
-
-async fn refresh_last_snapshot(health: Rc<Health>) {
-    let store = &health.context.settings.init.snapshots.store;
-    let last = &health.last_snapshot;
-    let is_fresh = store.is_s3() && last.listed_at.get().is_some_and(|at| at.elapsed() < S3_LISTING_INTERVAL);
-    if is_fresh || last.is_listing.get() {
-        return;
-    }
-    last.is_listing.set(true);
-    if let Ok(items) = health.context.with_catalog(store, |catalog| catalog.store.list()).await {
-        // A file from a fast clock would hide that saving has stopped.
-        let is_past = |item: &Item| item.time() <= crate::util::clock::now() + 60;
-        last.item.replace(items.into_iter().filter(is_past).max_by_key(Item::time));
-    }
-    last.listed_at.set(Some(Instant::now()));
-    last.is_listing.set(false);
-}
-
 pub(super) async fn render(health: &Rc<Health>) -> prometheus::Result<String> {
-    let listing = tokio::task::spawn_local(refresh_last_snapshot(health.clone()));
+    let listing = tokio::task::spawn_local(store::refresh(health.clone()));
     let Health { context, disk, .. } = &**health;
     let (_may_go_on, set_aside, expiries) = tokio::join!(
         tokio::time::timeout(LISTING_TIMEOUT, listing),
@@ -52,15 +25,8 @@ pub(super) async fn render(health: &Rc<Health>) -> prometheus::Result<String> {
     );
     let metrics = Metrics(Registry::new_custom(Some("etcd_init".to_owned()), None)?);
     metrics.add_member(context, set_aside, &expiries)?;
-    if let Some(item) = &*health.last_snapshot.item.borrow() {
-        let saved_at = item.time() as f64;
-        metrics.gauge(
-            "last_snapshot_timestamp_seconds",
-            "When the newest snapshot in the store was saved.",
-            saved_at,
-        )?;
-        metrics.gauge("last_snapshot_size_bytes", "Its size as stored.", item.bytes as f64)?;
-    }
+    metrics.add_store(&health.store.facts.borrow())?;
+    metrics.add_backups(context)?;
     TextEncoder::new().encode_to_string(&metrics.0.gather())
 }
 
@@ -92,11 +58,54 @@ impl Metrics {
             gauges.with_label_values(&[option]).set(*unix_seconds as f64);
         }
         let help = "How often that task of the init has panicked, and was started again.";
-        let panics = IntCounterVec::new(Opts::new("task_panics_total", help), &["task"])?;
+        let panics = self.counters("task_panics_total", help, "task")?;
         for (task, count) in status.task_panics.borrow().iter() {
             panics.with_label_values(&[task]).inc_by(*count);
         }
-        self.0.register(Box::new(panics))
+        Ok(())
+    }
+
+    fn add_store(&self, facts: &StoreFacts) -> prometheus::Result<()> {
+        if let Some(item) = &facts.last_snapshot {
+            let help = "When this cluster's newest whole snapshot in the store was saved.";
+            self.gauge("last_snapshot_timestamp_seconds", help, item.time() as f64)?;
+            self.gauge("last_snapshot_size_bytes", "Its size as stored.", item.bytes as f64)?;
+        }
+        if let Some(time) = facts.first_restorable {
+            self.gauge("first_restorable_timestamp_seconds", "Where the shipped log's oldest base is.", time as f64)?;
+        }
+        if let Some(time) = facts.last_good_drill {
+            self.gauge("last_good_drill_timestamp_seconds", "When `snapshot drill` last passed.", time as f64)?;
+        }
+        Ok(())
+    }
+
+    fn add_backups(&self, context: &Context) -> prometheus::Result<()> {
+        let (snapshots, status) = (&context.settings.init.snapshots, &context.status.backups);
+        if snapshots.are_automatic() {
+            let failures =
+                self.counters("failed_saves_total", "How often this member could not save to the store.", "kind")?;
+            failures.with_label_values(&["snapshot"]).inc_by(status.failed_snapshots.get());
+            failures.with_label_values(&["log"]).inc_by(status.failed_shipments.get());
+        }
+        if snapshots.window.is_some() {
+            let age = status.oldest_unshipped.get().map_or(0, |time| (clock::now_ms() - time).max(0));
+            self.gauge(
+                "unshipped_age_seconds",
+                "The age of the oldest write that the store lacks, or 0.",
+                age as f64 / 1e3,
+            )?;
+            let holes = IntCounter::new("log_holes_total", "How many holes this member has found in the shipped log.")?;
+            holes.inc_by(status.holes.get());
+            self.0.register(Box::new(holes))?;
+        }
+        Ok(())
+    }
+
+    fn counters(&self, name: &str, help: &str, label: &str) -> prometheus::Result<IntCounterVec> {
+        let counters = IntCounterVec::new(Opts::new(name, help), &[label])?;
+        self.0.register(Box::new(counters.clone()))?;
+        Ok(counters)
     }
 
     fn gauge(&self, name: &str, help: &str, value: f64) -> prometheus::Result<()> {

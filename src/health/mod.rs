@@ -9,6 +9,7 @@ mod metrics;
 mod probe;
 mod publish;
 mod routes;
+mod store;
 mod systemd;
 mod unready;
 mod work;
@@ -21,7 +22,7 @@ pub use self::systemd::Notifier;
 
 use self::conditions::Conditions;
 use self::disk::Disk;
-use self::metrics::LastSnapshot;
+use self::store::StoreWatch;
 use crate::context::Context;
 use crate::util::task::Task;
 
@@ -30,7 +31,7 @@ struct Health {
     context: Rc<Context>,
     conditions: Conditions,
     disk: Disk,
-    last_snapshot: LastSnapshot,
+    store: StoreWatch,
 }
 
 pub fn tasks(context: &Rc<Context>, notifier: Option<Rc<Notifier>>) -> Vec<Task<Infallible>> {
@@ -38,7 +39,7 @@ pub fn tasks(context: &Rc<Context>, notifier: Option<Rc<Notifier>>) -> Vec<Task<
         context: context.clone(),
         conditions: Conditions::default(),
         disk: Disk::default(),
-        last_snapshot: Default::default(),
+        store: StoreWatch::new(context),
     });
     let mut tasks = vec![
         task(&health, "http", async |health| routes::listen(health.clone()).await),

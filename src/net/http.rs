@@ -1,9 +1,9 @@
-//! GET requests on one connection.
+//! HTTP requests on one connection.
 
 use std::time::Duration;
 
-use http::{HeaderMap, Request, StatusCode};
-use http_body_util::{BodyExt, Empty, Limited};
+use http::{HeaderMap, Method, Request, StatusCode};
+use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Bytes;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
@@ -17,7 +17,7 @@ use crate::protocol::url::Url;
 const MAX_BODY_BYTES: usize = 256 << 10;
 
 pub struct HttpConnection {
-    sender: SendRequest<Empty<Bytes>>,
+    sender: SendRequest<Full<Bytes>>,
     host: String,
     /// For each request.
     pub timeout: Duration,
@@ -45,11 +45,21 @@ impl HttpConnection {
     }
 
     pub async fn get(&mut self, path: &str, headers: &[(&str, &str)]) -> Result<Reply, NetError> {
-        let mut request = Request::get(path).header("host", &self.host);
+        self.send(Method::GET, path, headers, Bytes::new()).await
+    }
+
+    pub async fn send(
+        &mut self,
+        method: Method,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: Bytes,
+    ) -> Result<Reply, NetError> {
+        let mut request = Request::builder().method(method).uri(path).header("host", &self.host);
         for (name, value) in headers {
             request = request.header(*name, *value);
         }
-        let request = request.body(Empty::new()).map_err(|error| NetError::of(&error))?;
+        let request = request.body(Full::new(body)).map_err(|error| NetError::of(&error))?;
         within(self.timeout, async {
             self.sender.ready().await.map_err(|error| NetError::of(&error))?;
             let response = self.sender.send_request(request).await.map_err(|error| NetError::of(&error))?;

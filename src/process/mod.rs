@@ -9,7 +9,7 @@ pub mod privileges;
 mod search_path;
 mod signals;
 
-pub use children::{Child, Children, Status};
+pub use children::{Child, Children, Output, Status};
 pub use foreground::run_in_foreground;
 pub use search_path::{is_runnable, on_path};
 pub use signals::{Signals, Stop};

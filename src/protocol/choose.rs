@@ -113,7 +113,7 @@ fn first_cluster<'a>(reports: &[&'a PeerReport]) -> Result<Choice<'a>, Reason> {
     // Hazard: the line advises an empty start, and a person follows it while a copy exists.
     // Rule: it does so only where nobody has a copy, or anything unread that could hold one.
     // Enough: the whole roster has answered, so an empty start then gives up nothing.
-    let has_copy = rule!(an_empty_start_is_advised_only_with_no_copy, reports.iter().any(|report| is_copy(&report.set_aside)), without: false);
+    let has_copy = rule!(an_empty_start_is_advised_only_with_no_copy, reports.iter().any(|report| is_copy(&report.set_aside) || is_copy(&report.snapshot)), without: false);
     let is_unread = |status: &SourceStatus| matches!(status, SourceStatus::Unknown(_));
     let may_hide_copy = reports.iter().any(|report| is_unread(&report.set_aside) || is_unread(&report.snapshot));
     let earlier_cluster = reports.iter().find_map(|report| {

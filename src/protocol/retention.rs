@@ -13,11 +13,15 @@ const WEEK_OFFSET: i64 = 3 * DAY;
 pub struct ClusterHints {
     pub ids: Vec<u64>,
     pub peer_urls: Vec<String>,
+    /// Set where it is known, or a person has named it.
+    pub timeline: Option<String>,
 }
 
 /// Which cluster a snapshot says that it is from.
 #[derive(Clone, Copy, Debug)]
 pub struct Provenance<'a> {
+    pub name: &'a str,
+    pub timeline: Option<&'a str>,
     pub history: &'a History,
     pub peer_urls: &'a [String],
 }
@@ -48,7 +52,7 @@ impl ClusterHints {
         snapshots.iter().map(|snapshot| snapshot.is_some_and(is_foreign)).collect()
     }
 
-    fn fit(&self, snapshot: &Provenance<'_>) -> u8 {
+    pub fn fit(&self, snapshot: &Provenance<'_>) -> u8 {
         let shares_id = snapshot.history.is_related_to(&self.ids);
         let shares_address = share_address(snapshot.peer_urls, &self.peer_urls);
         u8::from(shares_id) + u8::from(shares_address)

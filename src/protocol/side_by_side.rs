@@ -125,7 +125,7 @@ fn every_url_is_proven(seen: &Observation) -> bool {
 /// Enough: a nonce lasts for one wait, which ends when etcd first runs. A member restores only under terms that it has
 /// worked out itself, with its present nonce, so it never runs twice under the ids that come of them.
 fn terms(reports: &[&PeerReport], db: &HeldDb, source: &Source, succeeds: Option<&History>) -> String {
-    let mut words = vec![db.digest.clone(), source.history.revision.to_string()];
+    let mut words = vec![db.digest.clone(), source.history.generation.to_string(), source.history.revision.to_string()];
     if let Some(past) = succeeds {
         words.extend([past.generation.into(), past.revision].iter().chain(&past.ids).map(u64::to_string));
     }

@@ -75,10 +75,10 @@ pub async fn prepare(
     };
     // Until a leader raises it, restored data has the version of its source, which may be several behind.
     context.remember_binary(tool.version).await?;
-    let past = cluster.succeeds.clone();
+    let (past, history) = (cluster.succeeds.clone(), source.source.history.clone());
     let read = move |file: &File| {
         let db = Db::new(file.try_clone()?)?;
-        let lineage = past.map(|past| Lineage::after(&past, Some(&db)));
+        let lineage = past.map(|past| Lineage::after(&past, Some((&db, &history))));
         Ok((file.metadata()?.len(), lineage, needs_temporary_etcd(&db, has_password)?))
     };
     let (bytes, lineage, needs_set_up) = source.read(read).await?;
@@ -109,7 +109,12 @@ async fn restore(
         warn!("{loss}");
     }
     let revisions_behind = past.revision.saturating_sub(source.history.revision);
-    let restore = Restore { db: file, revisions_behind, founder: options, into: &staging.volume.data_dir };
+    let restore = Restore {
+        db: file,
+        revisions_behind: Some(revisions_behind),
+        founder: options,
+        into: &staging.volume.data_dir,
+    };
     restore.run_with(tool, &context.children).await
 }
 
@@ -158,7 +163,7 @@ fn describe_restore(settings: &Settings, source: &Source, past: &History) -> Str
     let revision = source.history.revision;
     let writes = if loss_of_v2_keys(settings).is_some() { "every v3 write" } else { "every write" };
     let missing = match source.log {
-        Some(_) => format!("It has {writes} in that member's log. Writes that reached only other members are missing"),
+        Some(_) => format!("It has {writes} in that log. Writes that had not reached it are missing"),
         None => "Writes after that revision are missing".to_owned(),
     };
     let time = clock::rfc3339(source.written_at);

@@ -1,8 +1,11 @@
 //! Makes a cluster's first data: finds the copies that it could come from, replays logs, and prepares a founder.
 
 pub mod create;
+mod follower;
+pub mod past;
 mod replay;
 mod sharing;
+pub mod shipped;
 mod sources;
 mod temporary;
 

@@ -21,7 +21,7 @@ use crate::util::progress::Work;
 use crate::util::reserve::RESERVE_BYTES;
 
 /// It rises whenever a release would make other data from the same db and terms.
-const RECIPE_FORMAT: u32 = 1;
+const RECIPE_FORMAT: u32 = 2;
 /// The holder may be restarting, or may not have heard of this member yet.
 const MAX_FETCH_ATTEMPTS: u32 = 3;
 

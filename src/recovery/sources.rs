@@ -2,6 +2,7 @@
 //! waits, and each result is kept while it holds.
 
 mod place;
+mod shipped_log;
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
@@ -12,9 +13,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use self::place::{Place, Query};
+use self::shipped_log::ShippedLog;
 use super::OpenSource;
 use super::replay::SetAsideData;
-use crate::backup::{Opened, SnapshotMetadata};
+use crate::backup::{Opened, Route, SnapshotMetadata};
 use crate::config::Location;
 use crate::context::Context;
 use crate::etcd::Db;
@@ -45,6 +47,8 @@ struct Finding {
     unchecked_version: Option<DataVersion>,
     /// It is of a failure that may pass, such as a full disk.
     is_worth_retrying: bool,
+    /// Of the store's freshest snapshot.
+    route: Option<Route>,
 }
 
 /// A finding, which holds while its key stays the same.
@@ -67,6 +71,7 @@ struct ResetFileKey {
 pub struct SourceFinder {
     set_aside: Option<Cached<Inodes>>,
     store: Place,
+    shipped_log: ShippedLog,
     /// A peer's reset is a reason to look too.
     looks_at_store: bool,
     startup: Place,
@@ -103,7 +108,7 @@ impl Finding {
 
     async fn check_version(&mut self, context: &Context) {
         let Some(version) = self.unchecked_version.take() else { return };
-        if let SourceStatus::Ready(source) = &mut self.status {
+        if let SourceStatus::Ready(source @ Source { obstacle: None, .. }) = &mut self.status {
             source.obstacle = obstacle_to_restore(context, version).await;
         }
     }
@@ -111,6 +116,17 @@ impl Finding {
     fn of_snapshot(store: &Location, opened: Opened) -> Self {
         let label = store.join(&opened.item.name).to_string();
         Self::of_db(label, opened.item.time(), opened.metadata, opened.file)
+    }
+
+    fn of_route(route: Route) -> Self {
+        Self { route: Some(route.clone()), ..Self::of_snapshot(&route.store, route.base) }
+    }
+
+    fn held_back(mut self, why: &str) -> Self {
+        if let SourceStatus::Ready(source) = &mut self.status {
+            source.obstacle = Some(why.to_owned());
+        }
+        self
     }
 }
 
@@ -151,8 +167,8 @@ impl SourceFinder {
         if !holdings.copies.is_empty() {
             sources.set_aside = status_for(&self.set_aside, &holdings.inodes);
         }
-        if self.looks_at_store || init.recovery || reset.is_some() {
-            sources.snapshot = status(&self.store);
+        if self.looks_at_store || always_looks_at_store(context) || reset.is_some() {
+            sources.snapshot = self.shipped_log.status().unwrap_or_else(|| status(&self.store));
         }
         if init.snapshots.startup.is_some() {
             sources.startup_snapshot = status(&self.startup);
@@ -161,7 +177,9 @@ impl SourceFinder {
             let key = ResetFileKey { source: request.source.clone(), inode: holdings.reset_file_inode };
             sources.reset_file = status_for(&self.reset_file, &key);
         }
-        for finding in [finding(&self.set_aside), self.store.finding.as_ref()].into_iter().flatten() {
+        for finding in
+            [finding(&self.set_aside), self.store.finding.as_ref(), self.shipped_log.finding()].into_iter().flatten()
+        {
             sources.past.cover(&finding.past);
         }
         sources
@@ -175,6 +193,7 @@ impl SourceFinder {
         let findings = [
             finding(&self.set_aside),
             self.store.finding.as_ref(),
+            self.shipped_log.finding(),
             self.startup.finding.as_ref(),
             finding(&self.reset_file),
         ];
@@ -190,7 +209,7 @@ impl SourceFinder {
         thoroughness: Thoroughness,
     ) {
         let init = &context.settings.init;
-        self.looks_at_store = init.recovery || seen.resets().next().is_some();
+        self.looks_at_store = always_looks_at_store(context) || seen.resets().next().is_some();
         if seen.wants_recovery() {
             self.examine_set_aside(context, seen, thoroughness).await;
         }
@@ -215,6 +234,11 @@ impl SourceFinder {
         for finding in [self.store.finding.as_mut(), self.startup.finding.as_mut(), reset_file].into_iter().flatten() {
             finding.check_version(context).await;
         }
+        let own_set_aside = finding(&self.set_aside).map(|finding| &finding.status);
+        let survivors: Vec<_> = seen.peer_reports().map(|report| &report.set_aside).chain(own_set_aside).collect();
+        let is_wanted = seen.wants_recovery() && seen.resets().all(|(_, reset)| reset.chosen.is_none());
+        let base = self.store.finding.as_ref().filter(|_| is_wanted);
+        self.shipped_log.examine(context, base, &survivors, thoroughness).await;
     }
 
     async fn examine_set_aside(&mut self, context: &Context, seen: &Observation, thoroughness: Thoroughness) {
@@ -250,7 +274,12 @@ impl SourceFinder {
         hints.ids.extend(survivors.filter_map(SourceStatus::source).flat_map(|source| source.history.ids.clone()));
         hints.ids.sort_unstable();
         hints.ids.dedup();
-        Query::Freshest { store: context.settings.init.snapshots.store.clone(), hints }
+        let init = &context.settings.init;
+        Query::Freshest {
+            store: init.snapshots.store.clone(),
+            hints,
+            may_adopt: init.recovery || seen.resets().next().is_some(),
+        }
     }
 
     async fn examine_reset_file(&mut self, context: &Context, request: &ResetRequest) {
@@ -272,6 +301,13 @@ impl SourceFinder {
         };
         self.reset_file = Some(Cached::new(key, finding));
     }
+}
+
+/// With recovery off, a store that the members save to still shows that a cluster existed. A start-up snapshot says
+/// that the user knows.
+fn always_looks_at_store(context: &Context) -> bool {
+    let init = &context.settings.init;
+    init.recovery || (init.snapshots.are_automatic() && init.snapshots.startup.is_none())
 }
 
 /// A snapshot that is unpacked first must not take the room that a replay needs. It is about as large as the data.

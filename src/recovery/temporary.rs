@@ -12,9 +12,9 @@ use rcgen::{CertificateParams, DnType, KeyPair};
 use crate::config::{EtcdConfig, Options, Report, Settings};
 use crate::context::Context;
 use crate::etcd::log_lines::FatalMessage;
-use crate::etcd::{Binary, Connector, DataDir, EtcdClient, PRIVATE_SOCKET, Refusal};
+use crate::etcd::{Binary, Connector, DataDir, EtcdClient, Feed, PRIVATE_SOCKET, Refusal};
 use crate::net::tls::Target;
-use crate::process::Status;
+use crate::process::{Child, Output, Status};
 use crate::protocol::url::{Scheme, Url};
 use crate::util::backoff::Backoff;
 use crate::util::blocking::on_disk;
@@ -53,6 +53,12 @@ impl fmt::Display for EndedEarly {
 
 impl std::error::Error for EndedEarly {}
 
+impl EndedEarly {
+    pub(super) fn with(status: Status, output: Output) -> anyhow::Error {
+        Self { status, message: FatalMessage::in_output(&output.text()) }.into()
+    }
+}
+
 /// Starts it on `data`, does `work` once it serves, and stops it cleanly. There is no deadline: a large db takes minutes
 /// to load.
 pub async fn run<T>(
@@ -61,28 +67,15 @@ pub async fn run<T>(
     data: &Volume,
     work: impl AsyncFnOnce(&EtcdClient) -> Result<T>,
 ) -> Result<T> {
-    let mut options = private_options(founder, &data.data_dir);
-    let (staged, version) = (data.clone(), context.config_version().await?);
-    let write_files = move || {
-        let socket_dir = SocketDir::new(&staged)?;
-        add_root_certificate(&mut options, socket_dir.path())?;
-        let config = EtcdConfig::new(&options, version, &mut Report::default());
-        durable::write_unsynced(&socket_dir.path().join(CONFIG_FILE), config.yaml().as_bytes())?;
-        anyhow::Ok((socket_dir, options))
-    };
-    let (socket_dir, options) = on_disk(write_files).await?;
-    let config_path = socket_dir.path().join(CONFIG_FILE);
-    let mut command = Binary::command(&context.binary()?.path);
-    command.arg("--config-file").arg(&config_path).current_dir(socket_dir.path());
-    let (mut etcd, output) = context.children.spawn_quiet(&mut command, Stdio::null())?;
-
+    let Started { mut etcd, output, socket_dir, options } =
+        start(context, private_options(founder, &data.data_dir), data).await?;
     let mut settings = Settings { options, ..Settings::clone(&context.settings) };
     settings.init.root_password = None;
     let connector = Connector::new(Arc::new(settings));
     let url = Url::socket(Scheme::Unixs, socket_dir.path().join(PRIVATE_SOCKET).display());
     let result = tokio::select! {
         biased;
-        status = etcd.wait() => return Err(EndedEarly { status, message: FatalMessage::in_output(&output.text()) }.into()),
+        status = etcd.wait() => return Err(EndedEarly::with(status, output)),
         result = async { work(&until_it_serves(&connector, &url).await).await } => result?,
     };
     ensure!(etcd.stop(STOP_TIMEOUT).await.is_some(), "the temporary etcd did not stop");
@@ -91,8 +84,31 @@ pub async fn run<T>(
     Ok(result)
 }
 
+pub(super) struct Started {
+    pub etcd: Child,
+    pub output: Output,
+    pub socket_dir: SocketDir,
+    options: Options,
+}
+
+pub(super) async fn start(context: &Context, mut options: Options, data: &Volume) -> Result<Started> {
+    let (staged, version) = (data.clone(), context.etcd_version().await?);
+    let write_files = move || {
+        let socket_dir = SocketDir::new(&staged)?;
+        add_root_certificate(&mut options, socket_dir.path())?;
+        let config = EtcdConfig::new(&options, version, &mut Report::default());
+        durable::write_unsynced(&socket_dir.path().join(CONFIG_FILE), config.yaml().as_bytes())?;
+        anyhow::Ok((socket_dir, options))
+    };
+    let (socket_dir, options) = on_disk(write_files).await?;
+    let mut command = Binary::command(&context.binary()?.path);
+    command.arg("--config-file").arg(socket_dir.path().join(CONFIG_FILE)).current_dir(socket_dir.path());
+    let (etcd, output) = context.children.spawn_quiet(&mut command, Stdio::null())?;
+    Ok(Started { etcd, output, socket_dir, options })
+}
+
 /// Both listeners are sockets, as the peer port takes writes too.
-fn private_options(founder: &Options, data_dir: &DataDir) -> Options {
+pub(super) fn private_options(founder: &Options, data_dir: &DataDir) -> Options {
     let mut options = Options::default();
     for entry in INHERITED.into_iter().filter_map(|name| founder.get(name)) {
         options.set(entry.opt.name, entry.value.clone());
@@ -102,7 +118,7 @@ fn private_options(founder: &Options, data_dir: &DataDir) -> Options {
         options.set("wal-dir", wal_dir.to_string_lossy());
     }
     options.set("listen-client-urls", format!("unixs://{PRIVATE_SOCKET}"));
-    options.set("listen-peer-urls", "unix://peer:0");
+    options.set("listen-peer-urls", format!("unix://{}", Feed::PEER_SOCKET));
     options.set("enable-grpc-gateway", false);
     options.set("heartbeat-interval", 10);
     options.set("election-timeout", 50);

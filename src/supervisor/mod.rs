@@ -186,6 +186,9 @@ impl Supervisor {
         };
         // The tasks get their time to finish while etcd stops, so that they add none to it.
         let ((), status) = tokio::join!(biased; stop_tasks, end_etcd(context, &mut launched, &event));
+        if !matches!(event, Event::Task(TaskRequest::Restart(_))) {
+            shared.ship_the_rest().await;
+        }
         self.had_voted |= shared.has_voted();
         if let Some(probes) = launched.probes {
             probes.close().await;

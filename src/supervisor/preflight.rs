@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use tracing::{info, warn};
 
-use crate::config::{EtcdConfig, Report, Settings, checks, first_start};
+use crate::config::{EtcdConfig, Report, Settings, checks, first_start, variables};
 use crate::context::Context;
+use crate::etcd::capabilities;
 use crate::net::{dns, tls};
 use crate::process::privileges::Daemon;
 use crate::util::file_error;
@@ -27,6 +28,7 @@ pub async fn check(context: &Context, report: &mut Report) {
         }
         Err(error) => report.errors.push(format!("{error:#}")),
     }
+    check_log_encryption(context, report).await;
     match context.config_version().await {
         // Rendering the options reports those that this version cannot take.
         Ok(version) => {
@@ -36,6 +38,21 @@ pub async fn check(context: &Context, report: &mut Report) {
             }
         }
         Err(error) => report.errors.push(format!("{error:#}")),
+    }
+}
+
+async fn check_log_encryption(context: &Context, report: &mut Report) {
+    let snapshots = &context.settings.init.snapshots;
+    if snapshots.window.is_some()
+        && snapshots.keys.recipients.is_empty()
+        && let Ok(version) = context.etcd_version().await
+        && capabilities::logs_passwords_in_clear(version)
+    {
+        let problem = format!(
+            "etcd {version} writes passwords to its log in clear; set ETCD_INIT_SNAPSHOT_IDENTITY or \
+             ETCD_INIT_SNAPSHOT_RECIPIENTS, so that what is shipped is encrypted"
+        );
+        report.error(variables::ETCD_INIT_BACKUP_WINDOW, problem);
     }
 }
 

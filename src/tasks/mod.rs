@@ -16,16 +16,19 @@ mod list_check;
 mod own_entry;
 mod peer_url;
 mod raft_snapshot;
+mod shipping;
 mod snapshots;
+mod timeline;
 mod token;
 mod vitals;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Instant;
 
-use tokio::sync::{SetOnce, watch};
+use tokio::sync::{Notify, SetOnce, watch};
 
+use self::shipping::Shipper;
 use crate::context::{Context, RunningEtcd};
 use crate::etcd::{DataDir, RaftSnapshotMark, WalRepair};
 use crate::protocol::founding::FoundingPhase;
@@ -54,6 +57,12 @@ pub struct TaskContext {
     /// When the member list last changed, or a member was last heard on its way to a vote.
     last_progress: Cell<Instant>,
     members_changed: watch::Sender<()>,
+    /// It outlasts its task, for the last shipment.
+    shipper: RefCell<Option<Rc<Shipper>>>,
+    /// The timeline that this member ships to.
+    timeline: watch::Sender<Option<String>>,
+    /// This member had to leave entries out of the log.
+    left_a_hole: Notify,
 }
 
 /// The data directory just before the launch, to tell what etcd has done to it since.
@@ -93,11 +102,21 @@ impl TaskContext {
             founding_is_over: SetOnce::new(),
             last_progress: Cell::new(Instant::now()),
             members_changed: watch::Sender::default(),
+            shipper: RefCell::default(),
+            timeline: watch::Sender::default(),
+            left_a_hole: Notify::new(),
         }
     }
 
     pub fn has_voted(&self) -> bool {
         self.is_voter.initialized()
+    }
+
+    /// For when etcd has ended, and so has written all that it acknowledged.
+    pub async fn ship_the_rest(&self) {
+        if let Some(shipper) = self.shipper.take() {
+            shipper.flush().await;
+        }
     }
 
     async fn once_client_port_opens(&self) -> Identity {
@@ -112,6 +131,13 @@ impl TaskContext {
         }
         self.is_voter.wait().await;
         *self.identity.wait().await
+    }
+
+    /// A cluster that has served nobody may be founded again, which a trace of it in the store would forbid.
+    async fn once_it_may_use_the_store(&self) -> Identity {
+        let identity = self.once_serving_as_voter().await;
+        self.founding_is_over.wait().await;
+        identity
     }
 }
 
@@ -147,6 +173,9 @@ pub fn all<T: From<Restart> + 'static>(shared: &Rc<TaskContext>) -> Vec<Task<T>>
         task(shared, "list-check", async |shared, _| list_check::watch(shared).await),
         task(shared, "store-marker", async |shared, _| snapshots::mark_store(shared).await),
         task(shared, "snapshot-schedule", snapshots::keep_schedule),
+        task(shared, "timeline", async |shared, _| timeline::keep_alive(shared).await),
+        task(shared, "shipping", async |shared, _| shipping::ship(shared).await),
+        task(shared, "log-upkeep", shipping::look_after_log),
     ]
 }
 

@@ -7,9 +7,11 @@ use anyhow::Result;
 use tracing::{info, warn};
 
 use super::{Restart, TaskContext};
-use crate::backup::{self, Naming};
+use crate::backup::{self, KeptCatalog, Naming, Pruned, Whereabouts};
 use crate::context::Context;
 use crate::etcd::{EtcdClient, Reached};
+use crate::protocol::retention::ClusterHints;
+use crate::protocol::timeline::Placement;
 use crate::util::backoff::Backoff;
 use crate::util::clock;
 use crate::util::log_throttle::LogThrottle;
@@ -25,9 +27,7 @@ pub async fn mark_store(shared: &TaskContext) -> Option<Restart> {
     if !shared.context.settings.init.recovery {
         return None;
     }
-    shared.once_serving_as_voter().await;
-    // A cluster that has served nobody may be founded again, which a marker would forbid.
-    shared.founding_is_over.wait().await;
+    shared.once_it_may_use_the_store().await;
     let backoff = Backoff::default();
     let mut has_warned = false;
     while let Err(error) = write_marker(shared).await {
@@ -53,7 +53,8 @@ async fn write_marker(shared: &TaskContext) -> Result<()> {
 /// so a restart or a new leader neither repeats nor skips one.
 pub async fn keep_schedule(shared: &TaskContext, stop: &StopSignal) -> Option<Restart> {
     let interval = shared.context.settings.init.snapshots.interval?;
-    let identity = shared.once_serving_as_voter().await;
+    let identity = shared.once_it_may_use_the_store().await;
+    let catalog = shared.context.kept_catalog(&shared.context.settings.init.snapshots.store);
     let interval_seconds = i64::try_from(interval.as_secs()).unwrap_or(i64::MAX);
     let mut covered_slot = None;
     let mut log = LogThrottle::default();
@@ -61,7 +62,7 @@ pub async fn keep_schedule(shared: &TaskContext, stop: &StopSignal) -> Option<Re
         let start = clock::now() / interval_seconds * interval_seconds;
         let slot = start..start.saturating_add(interval_seconds);
         if covered_slot.as_ref() != Some(&slot) {
-            match cover_slot(shared, stop, identity.member_id, &slot).await {
+            match cover_slot(shared, stop, &catalog, identity.member_id, &slot).await {
                 Ok(true) => covered_slot = Some(slot.clone()),
                 Ok(false) => {}
                 Err(error) => log.warn(format!("The scheduled snapshot failed: {error:#}")),
@@ -73,29 +74,56 @@ pub async fn keep_schedule(shared: &TaskContext, stop: &StopSignal) -> Option<Re
 }
 
 /// Says whether the slot now has its snapshot. A member that does not lead does not look.
-async fn cover_slot(shared: &TaskContext, stop: &StopSignal, own_id: u64, slot: &Range<i64>) -> Result<bool> {
+async fn cover_slot(
+    shared: &TaskContext,
+    stop: &StopSignal,
+    catalog: &KeptCatalog,
+    own_id: u64,
+    slot: &Range<i64>,
+) -> Result<bool> {
     let context = &shared.context;
     let Reached { client, status } = shared.etcd.status(own_id).await?;
     if !status.is_leader() {
         return Ok(false);
     }
-    let stored = context.with_catalog(&context.settings.init.snapshots.store, |catalog| catalog.store.list()).await?;
-    if !stored.iter().any(|item| slot.contains(&item.time())) {
-        stop.finish(save_and_prune(context, &client)).await?;
+    let is_covered = async {
+        let whereabouts = Whereabouts::find(catalog, &client).await?;
+        let Placement::Continues(timeline) = whereabouts.placement(false) else { return Ok(false) };
+        let hints = ClusterHints {
+            ids: timeline.history.ids.clone(),
+            timeline: Some(timeline.id()),
+            peer_urls: timeline.peer_urls,
+        };
+        let slot = slot.clone();
+        catalog.run(move |catalog| Ok(catalog.newest_good(&hints, &slot)?.is_some())).await
+    };
+    if !is_covered.await.inspect_err(|_| count_failure(context))? {
+        stop.finish(save_and_prune(context, catalog, &client, Naming::ByTime, "the scheduled snapshot")).await?;
     }
     Ok(true)
 }
 
-async fn save_and_prune(context: &Context, client: &EtcdClient) -> Result<()> {
-    let snapshots = &context.settings.init.snapshots;
-    let store = &snapshots.store;
-    let saved = backup::take_snapshot(&context.settings, client, store, Naming::ByTime, None).await?;
-    info!("Saved the scheduled snapshot {} ({} bytes)", store.join(&saved.item.name), saved.item.bytes);
-    if let Ok(retention) = context.pause().await.permit(snapshots.retention) {
-        let pruned = context.with_catalog(store, move |catalog| catalog.prune_after(&saved, retention)).await?;
-        for item in &pruned.expired {
-            info!("Pruned {}", store.join(&item.name));
-        }
+fn count_failure(context: &Context) {
+    context.status.backups.failed_snapshots.update(|count| count + 1);
+}
+
+pub(super) async fn save_and_prune(
+    context: &Context,
+    catalog: &KeptCatalog,
+    client: &EtcdClient,
+    naming: Naming,
+    what: &str,
+) -> Result<()> {
+    let saved = backup::take_snapshot(catalog, client, naming, None).await.inspect_err(|_| count_failure(context))?;
+    info!("Saved {what} {} ({} bytes)", catalog.location.join(&saved.item.name), saved.item.bytes);
+    if let Ok(retention) = context.pause().await.permit(context.settings.init.snapshots.retention) {
+        log_pruned(catalog, &catalog.run(move |catalog| catalog.prune_after(&saved, retention)).await?);
     }
     Ok(())
+}
+
+pub(super) fn log_pruned(catalog: &KeptCatalog, pruned: &Pruned) {
+    for item in &pruned.expired {
+        info!("Pruned {}", catalog.location.join(&item.name));
+    }
 }

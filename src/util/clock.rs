@@ -1,4 +1,4 @@
-//! The wall clock, for names, schedules and people. No decision depends on it.
+//! The wall clock, for names, schedules, heartbeats and people. It ranks no copy.
 
 use std::time::SystemTime;
 
@@ -7,6 +7,19 @@ use chrono::{DateTime, SecondsFormat};
 /// The time in Unix seconds.
 pub fn now() -> i64 {
     seconds(SystemTime::now())
+}
+
+/// The time in Unix milliseconds.
+pub fn now_ms() -> i64 {
+    milliseconds(SystemTime::now())
+}
+
+pub fn milliseconds(time: SystemTime) -> i64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
+}
+
+pub fn rfc3339_ms(time: i64) -> String {
+    DateTime::from_timestamp_millis(time).unwrap_or_default().to_rfc3339_opts(SecondsFormat::Millis, true)
 }
 
 pub fn seconds(time: SystemTime) -> i64 {

@@ -9,6 +9,7 @@ mod locate;
 mod properties;
 mod removal_note;
 mod reset;
+mod scratch;
 mod set_aside;
 pub mod socket_dir;
 mod staging;
@@ -22,6 +23,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 
 pub use self::locate::locate;
+pub use self::scratch::Scratch;
 pub use self::set_aside::SetAside;
 pub use self::staging::Staging;
 use crate::config::Settings;

@@ -42,14 +42,18 @@ fn describe(path: &Path) -> io::Result<Option<Item>> {
 }
 
 impl Directory {
-    fn paths(&self) -> io::Result<Vec<PathBuf>> {
-        unless_missing(fs::read_dir(&self.path))?.into_iter().flatten().map(|entry| Ok(entry?.path())).collect()
+    fn paths(&self, folder: &str) -> io::Result<Vec<PathBuf>> {
+        unless_missing(fs::read_dir(self.path.join(folder)))?
+            .into_iter()
+            .flatten()
+            .map(|entry| Ok(entry?.path()))
+            .collect()
     }
 }
 
 impl Backend for Directory {
-    fn list(&self) -> Result<Vec<Item>> {
-        Ok(self.paths()?.iter().filter_map(|path| describe(path).transpose()).collect::<io::Result<_>>()?)
+    fn list(&self, folder: &str) -> Result<Vec<Item>> {
+        Ok(self.paths(folder)?.iter().filter_map(|path| describe(path).transpose()).collect::<io::Result<_>>()?)
     }
 
     fn read(&self, name: &str) -> Result<Option<Stored>> {
@@ -78,8 +82,8 @@ impl Backend for Directory {
         Ok(unless_missing(fs::remove_file(self.path.join(name))).map(drop)?)
     }
 
-    fn sweep(&self) {
-        for path in self.paths().unwrap_or_default() {
+    fn sweep(&self, folder: &str) {
+        for path in self.paths(folder).unwrap_or_default() {
             let is_partial = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PARTIAL));
             if is_partial && is_abandoned(&path) == Some(true) {
                 let _may_be_someone_elses = fs::remove_file(path);

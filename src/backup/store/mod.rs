@@ -1,5 +1,7 @@
 //! A directory or an S3 prefix. Whatever goes wrong here says nothing about what it holds.
 
+#[cfg(test)]
+mod contract;
 mod directory;
 mod s3;
 mod s3_http;
@@ -16,7 +18,7 @@ use crate::util::reserve::Reserve;
 use crate::util::watched::Pulse;
 
 /// Sidecars and the marker are a few KiB.
-const MAX_SMALL_BYTES: u64 = 256 << 10;
+pub(super) const MAX_SMALL_BYTES: u64 = 256 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Item {
@@ -66,13 +68,13 @@ struct Room<'a> {
 }
 
 trait Backend: Send + Sync {
-    /// The files directly in it.
-    fn list(&self) -> Result<Vec<Item>>;
+    /// The files directly in that folder, by their last name. The top one is "".
+    fn list(&self, folder: &str) -> Result<Vec<Item>>;
     fn read(&self, name: &str) -> Result<Option<Stored>>;
     fn create(&self, name: &str, room: Option<Room>) -> Result<Box<dyn Upload>>;
     fn delete(&self, name: &str) -> Result<()>;
     /// Deletes what killed saves left.
-    fn sweep(&self) {}
+    fn sweep(&self, _folder: &str) {}
 }
 
 pub struct Store {
@@ -103,10 +105,20 @@ impl Store {
 
     /// Lists the files that are named as snapshots.
     pub fn list(&self) -> Result<Vec<Item>> {
-        let mut items = self.backend()?.list().with_context(|| format!("cannot list {}", self.location))?;
+        let mut items = self.list_folder("")?;
         items.retain(|item| super::name::is_snapshot(&item.name));
+        Ok(items)
+    }
+
+    pub(super) fn list_folder(&self, folder: &str) -> Result<Vec<Item>> {
+        let place = || if folder.is_empty() { self.location.clone() } else { self.location.join(folder) };
+        let mut items = self.backend()?.list(folder).with_context(|| format!("cannot list {}", place()))?;
         items.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(items)
+    }
+
+    pub(super) fn sweep(&self, folder: &str) -> Result<()> {
+        self.backend().map(|backend| backend.sweep(folder))
     }
 
     pub(super) fn read(&self, name: &str) -> Result<Option<Stored>> {
@@ -114,7 +126,7 @@ impl Store {
     }
 
     pub(super) fn create(&self, name: &str, bytes: u64) -> Result<Box<dyn Upload>> {
-        self.backend()?.sweep();
+        self.sweep("")?;
         let room = Room { reserve: &self.reserve, bytes };
         self.backend()?.create(name, Some(room)).with_context(|| self.cannot("write", name))
     }
@@ -124,15 +136,29 @@ impl Store {
     }
 
     pub(super) fn read_small(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        let Some(Stored { body, .. }) = self.read(name)? else { return Ok(None) };
-        let mut bytes = Vec::new();
-        body.into_reader().take(MAX_SMALL_BYTES).read_to_end(&mut bytes).with_context(|| self.cannot("read", name))?;
-        Ok(Some(bytes))
+        Ok(self.read_up_to(name, MAX_SMALL_BYTES)?.map(|(_, bytes)| bytes))
+    }
+
+    pub(super) fn read_up_to(&self, name: &str, max_bytes: u64) -> Result<Option<(Item, Vec<u8>)>> {
+        let Some(Stored { item, body }) = self.read(name)? else { return Ok(None) };
+        let mut bytes = Vec::with_capacity(item.bytes.min(max_bytes) as usize);
+        body.into_reader().take(max_bytes).read_to_end(&mut bytes).with_context(|| self.cannot("read", name))?;
+        self.pulse.beat();
+        Ok(Some((item, bytes)))
     }
 
     pub(super) fn write_small(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.write(name, bytes, None)
+    }
+
+    /// As `write_small`, but it leaves etcd its reserve.
+    pub(super) fn write_whole(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.write(name, bytes, Some(Room { reserve: &self.reserve, bytes: bytes.len() as u64 }))
+    }
+
+    fn write(&self, name: &str, bytes: &[u8], room: Option<Room>) -> Result<()> {
         let write = || {
-            let mut upload = self.backend()?.create(name, None)?;
+            let mut upload = self.backend()?.create(name, room)?;
             upload.write_all(bytes)?;
             upload.finish()
         };

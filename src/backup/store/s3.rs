@@ -7,9 +7,11 @@ use anyhow::{Result, anyhow};
 use bytes::{Buf, Bytes};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
-use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key, Checksum};
 use object_store::path::Path;
-use object_store::{ClientOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{
+    ClientOptions, GetOptions, GetRange, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig,
+};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
@@ -49,13 +51,22 @@ impl Prefix {
             .with_bucket_name(bucket)
             .with_client_options(ClientOptions::new().with_allow_http(s3_http::is_plain(settings)))
             .with_http_connector(Connector::new(settings, pulse.clone())?)
-            .with_virtual_hosted_style_request(!settings.path_style)
+            .with_virtual_hosted_style_request(!settings.has_path_style(bucket))
             .with_retry(RetryConfig { max_retries: MAX_RETRIES, ..RetryConfig::default() })
             // Not every server has the bulk call.
             .with_disable_bulk_delete(true);
         for (key, value) in builder_options(bucket, settings) {
             if let Some(value) = value {
                 builder = builder.with_config(key, value);
+            }
+        }
+        if settings.sends_checksums {
+            builder = builder.with_checksum_algorithm(Checksum::SHA256);
+        }
+        // The library exports no type for these keys.
+        for (key, value) in [("aws_server_side_encryption", &settings.sse), ("aws_sse_kms_key_id", &settings.kms_key)] {
+            if let Some(value) = value {
+                builder = builder.with_config(key.parse()?, value);
             }
         }
         let bucket = builder.build().map_err(explain)?;
@@ -67,13 +78,13 @@ impl Prefix {
     }
 
     fn path(&self, name: &str) -> Result<Path> {
-        Ok(Path::parse(format!("{}/{name}", self.prefix))?)
+        Ok(Path::parse(format!("{}/{name}", self.prefix).trim_matches('/'))?)
     }
 }
 
 fn builder_options(bucket: &str, settings: &S3) -> Vec<(Key, Option<String>)> {
     let in_host = |url: &String| {
-        if settings.path_style { url.clone() } else { url.replacen("://", &format!("://{bucket}."), 1) }
+        if settings.has_path_style(bucket) { url.clone() } else { url.replacen("://", &format!("://{bucket}."), 1) }
     };
     let mut options =
         vec![(Key::Endpoint, settings.endpoint.as_ref().map(in_host)), (Key::Region, settings.region.clone())];
@@ -113,6 +124,9 @@ fn explain(error: object_store::Error) -> anyhow::Error {
     let text = cause.to_string();
     let element = |name: &str| Some(text.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
     match element("Code") {
+        Some(code) if code == "MissingContentMD5" || text.contains("Content-MD5") => {
+            anyhow!("S3 answers {code}, as the bucket wants a checksum; set ETCD_INIT_S3_CHECKSUM=yes")
+        }
         Some(code) => anyhow!("S3 answers {code}: {}", element("Message").unwrap_or_default()),
         None => anyhow!("S3: {}", text.lines().next().unwrap_or_default()),
     }
@@ -120,9 +134,13 @@ fn explain(error: object_store::Error) -> anyhow::Error {
 
 impl Backend for Prefix {
     /// The prefix is matched by whole segments, so `prod` never sees `prod2`.
-    fn list(&self) -> Result<Vec<Item>> {
-        let listed = self.runtime.block_on(self.bucket.list_with_delimiter(Some(&self.prefix))).map_err(explain)?;
-        Ok(listed.objects.iter().map(item).collect())
+    fn list(&self, folder: &str) -> Result<Vec<Item>> {
+        let folder = self.path(folder)?;
+        let listed = self.runtime.block_on(self.bucket.list_with_delimiter(Some(&folder))).map_err(explain)?;
+        // Consoles show a folder by an empty object with its name and a slash, and Hadoop by one with a suffix.
+        let is_file =
+            |object: &&ObjectMeta| object.location != folder && !object.location.as_ref().ends_with("_$folder$");
+        Ok(listed.objects.iter().filter(is_file).map(item).collect())
     }
 
     fn read(&self, name: &str) -> Result<Option<Stored>> {
@@ -133,7 +151,15 @@ impl Backend for Prefix {
             object => object.map_err(explain)?,
         };
         let item = item(&object.meta);
-        let download = Download { chunks: object.into_stream(), chunk: Bytes::new(), runtime: self.runtime.clone() };
+        let download = Download {
+            bucket: self.bucket.clone(),
+            object: object.meta.clone(),
+            chunks: object.into_stream(),
+            chunk: Bytes::new(),
+            received: 0,
+            resumed_at: 0,
+            runtime: self.runtime.clone(),
+        };
         Ok(Some(Stored { item, body: Body::Stream(Box::new(download)) }))
     }
 
@@ -153,16 +179,37 @@ impl Backend for Prefix {
 }
 
 struct Download {
+    bucket: Arc<AmazonS3>,
+    object: ObjectMeta,
     chunks: BoxStream<'static, object_store::Result<Bytes>>,
     chunk: Bytes,
+    received: u64,
+    resumed_at: u64,
     runtime: Runtime,
+}
+
+impl Download {
+    /// The library resumes only six times, and only in a download's first three minutes. This does so for as long as
+    /// each request brings more.
+    fn resume(&mut self, cause: object_store::Error) -> object_store::Result<()> {
+        if self.received == std::mem::replace(&mut self.resumed_at, self.received) || self.object.e_tag.is_none() {
+            return Err(cause);
+        }
+        let (if_match, range) = (self.object.e_tag.clone(), Some(GetRange::Offset(self.received)));
+        let rest = self.bucket.get_opts(&self.object.location, GetOptions { if_match, range, ..GetOptions::default() });
+        self.chunks = self.runtime.block_on(rest)?.into_stream();
+        Ok(())
+    }
 }
 
 impl Read for Download {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.chunk.is_empty() {
             let Some(chunk) = self.runtime.block_on(self.chunks.next()) else { return Ok(0) };
-            self.chunk = chunk.map_err(|error| io::Error::other(explain(error)))?;
+            match chunk {
+                Ok(chunk) => (self.received, self.chunk) = (self.received + chunk.len() as u64, chunk),
+                Err(broke) => self.resume(broke).map_err(|error| io::Error::other(explain(error)))?,
+            }
         }
         (&mut self.chunk).reader().read(buffer)
     }

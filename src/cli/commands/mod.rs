@@ -1,10 +1,14 @@
 //! One function for each subcommand.
 
+mod backup;
 mod defrag;
+mod drill;
 mod etcdctl;
 mod health;
+mod list;
 mod manual;
 mod output;
+mod past_keys;
 mod progress;
 mod reset;
 mod restore;
@@ -14,12 +18,16 @@ pub mod snapshot;
 mod start;
 mod status;
 
+pub use backup::Backup;
 pub use defrag::defrag;
+pub use drill::drill;
 pub use etcdctl::etcdctl;
 pub use health::{health, healthcheck};
+pub use list::{list, verify};
 pub use manual::{clear_set_aside, pause, resume};
+pub use past_keys::{get, restore_keys};
 pub use reset::{Origin, cancel_reset, reset};
-pub use restore::restore_to;
+pub use restore::RestoreTo;
 pub use secret::create_secret;
 pub use shrink::{prestop, preupgrade};
 pub use start::{OpenStore, config, plan, run, setup};

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
+use super::backup::{self, Backup, check_version};
 use super::manual::{become_owner, confirm};
 use super::print;
-use super::snapshot::{Located, check_version, open_one};
-use crate::backup::Opened;
 use crate::context::Context;
 use crate::protocol::reset::{ResetObservation, ResetRefusal, ResetRequest, ResetScope, ResetSource};
 use crate::protocol::{Answer, Contents, Observation, SilentPeer, Source, SourceStatus, freshest};
@@ -23,8 +22,7 @@ pub enum Origin {
     Freshest,
     Data,
     Nothing,
-    /// A name, a path or a URL; or else the freshest in the store.
-    Snapshot(Option<String>),
+    Backup(Backup),
 }
 
 pub fn cancel_reset(context: &Context) -> Result<()> {
@@ -33,7 +31,13 @@ pub fn cancel_reset(context: &Context) -> Result<()> {
     print("Cancelled. Members that have already stopped rejoin, or recover from the freshest copy.")
 }
 
-pub async fn reset(context: &Context, from: Origin, without: Vec<String>, is_confirmed: bool) -> Result<()> {
+pub async fn reset(
+    context: &Context,
+    from: Origin,
+    without: Vec<String>,
+    is_confirmed: bool,
+    is_dry_run: bool,
+) -> Result<()> {
     let name = &context.settings.name;
     ensure!(!without.contains(name), "--without names this member, {name}; name only those that are gone");
     context.volume.check()?;
@@ -57,6 +61,9 @@ pub async fn reset(context: &Context, from: Origin, without: Vec<String>, is_con
     lines.extend(consequences(&seen, &request, serving));
     lines.extend(loss_of_v2_keys(&context.settings).map(|loss| loss + "."));
     print(&lines.join("\n"))?;
+    if is_dry_run {
+        return print("This is a dry run, so nothing was changed.");
+    }
     confirm(is_confirmed).await?;
 
     become_owner(context)?;
@@ -101,14 +108,17 @@ async fn choose_source(
             let line = "A new, empty cluster is founded.".to_owned();
             ChosenSource { source: ResetSource::Empty, file: None, lines: vec![line] }
         }
-        Origin::Snapshot(which) => {
-            let Located { location: label, opened: Opened { item, file, metadata } } = open_one(context, which).await?;
-            let revision = metadata.history.revision;
-            let age = clock::age(item.time());
-            let line =
-                format!("A new cluster is founded from {label} (revision {revision}, {age}). Later writes are lost.");
-            let source = ResetSource::File { label, written_at: item.time(), member_id: metadata.member_id };
-            ChosenSource { source, file: Some(file), lines: vec![line] }
+        Origin::Backup(which) => {
+            let restorable = backup::open(context, which).await?;
+            let (route, written_at) = (&restorable.route, restorable.reached.point.time / 1000);
+            let line = format!(
+                "A new cluster is founded from {}, {}. Later writes are lost.",
+                restorable.describe(),
+                clock::age(written_at)
+            );
+            let source =
+                ResetSource::File { label: route.label(), written_at, member_id: route.base.metadata.member_id };
+            ChosenSource { source, file: Some(restorable.reached.db), lines: vec![line] }
         }
     })
 }

@@ -7,43 +7,64 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, ensure};
 use serde_json::json;
 
+use super::backup::{self, Backup, Restorable};
 use super::print;
-use super::snapshot::{Located, locate, open_one};
+use super::snapshot::locate;
 use crate::backup::PlainFile;
 use crate::context::Context;
 use crate::etcd::{Restore, WAL_RESERVE_BYTES};
 use crate::recovery::create;
-use crate::util::durable;
 use crate::util::files::list;
+use crate::util::{clock, durable};
 use crate::volume::Volume;
 
 const RESERVE_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Makes a data directory that is no member's, for a drill or a look at old data.
-pub async fn restore_to(
-    context: &Context,
-    which: Option<String>,
-    directory: &Path,
-    skip_check: bool,
-    as_json: bool,
-) -> Result<()> {
-    let target = Volume::at(std::path::absolute(directory)?);
-    check_target(context, &target, directory)?;
-    let existed = target.data_dir.path.exists();
-    let restored = tokio::select! {
-        restored = restore(context, which, &target, skip_check) => restored,
-        error = reserve_runs_out(context, &target) => Err(error),
-    };
-    durable::remove(&target.state_dir())?;
-    if restored.is_err() && !existed {
-        let _may_never_have_been_made = std::fs::remove_dir(&target.data_dir.path);
+/// Makes a data directory that is no member's, for a look at old data.
+pub struct RestoreTo {
+    pub directory: PathBuf,
+    pub skip_check: bool,
+    pub is_dry_run: bool,
+    pub as_json: bool,
+}
+
+impl RestoreTo {
+    pub async fn run(&self, context: &Context, which: Backup) -> Result<()> {
+        let target = Volume::at(std::path::absolute(&self.directory)?);
+        check_target(context, &target, &self.directory)?;
+        let restored = if self.is_dry_run {
+            backup::open(context, which).await?
+        } else {
+            self.make(context, which, &target).await?
+        };
+        if self.as_json {
+            let (route, point) = (&restored.route, restored.reached.point);
+            return print(&serde_json::to_string_pretty(&json!({
+                "location": route.store.join(&route.base.item.name).to_string(),
+                "revision": point.revision,
+                "verified_revision": point.verified_revision,
+                "time": clock::rfc3339_ms(point.time),
+                "shortfall": restored.reached.shortfall,
+                "data_dir": target.data_dir.path,
+                "dry_run": self.is_dry_run,
+            }))?);
+        }
+        let verb = if self.is_dry_run { "Would restore" } else { "Restored" };
+        print(&format!("{verb} {} to {}, as a cluster of one member", restored.describe(), self.directory.display()))
     }
-    let Restored { location, revision } = restored?;
-    if as_json {
-        let json = json!({ "location": location, "revision": revision, "data_dir": target.data_dir.path });
-        return print(&serde_json::to_string_pretty(&json)?);
+
+    async fn make(&self, context: &Context, which: Backup, target: &Volume) -> Result<Restorable> {
+        let existed = target.data_dir.path.exists();
+        let restored = tokio::select! {
+            restored = restore(context, which, target, self.skip_check) => restored,
+            error = reserve_runs_out(context, target) => Err(error),
+        };
+        durable::remove(&target.state_dir())?;
+        if restored.is_err() && !existed {
+            let _may_never_have_been_made = std::fs::remove_dir(&target.data_dir.path);
+        }
+        restored
     }
-    print(&format!("Restored {location} (revision {revision}) to {}, as a cluster of one member", directory.display()))
 }
 
 /// `directory` is the target as the user wrote it.
@@ -84,48 +105,39 @@ async fn reserve_runs_out(context: &Context, target: &Volume) -> anyhow::Error {
     }
 }
 
-struct Restored {
-    location: String,
-    revision: u64,
-}
-
-async fn restore(context: &Context, which: Option<String>, target: &Volume, skip_check: bool) -> Result<Restored> {
+async fn restore(context: &Context, which: Backup, target: &Volume, skip_check: bool) -> Result<Restorable> {
     let binary = context.binary()?;
     let founder = create::founder_options(context);
-    let plain = plain_file(context, which.as_deref()).await?;
+    let plain = plain_file(context, &which).await?;
     target.create()?;
     let staging = target.staging()?;
-    let into = &staging.volume.data_dir;
-    let Located { location, opened } = match plain {
+    let unpack = async |db: &File| {
+        check_room(context, target, db)?;
+        let into = &staging.volume.data_dir;
+        Restore { db, revisions_behind: Some(0), founder: &founder, into }.run(binary, &context.children).await
+    };
+    let restored = match plain {
         // The file is hashed while etcd's tool copies it.
         Some(PlainFile { file, .. }) => {
-            check_room(context, target, &file)?;
-            let restored =
-                Restore { db: &file, revisions_behind: 0, founder: &founder, into }.run(binary, &context.children);
-            let (opened, restored) = tokio::join!(open_one(context, which), restored);
-            let located = opened?;
-            restored?;
-            located
+            let (opened, unpacked) = tokio::join!(backup::open(context, which), unpack(&file));
+            opened.and_then(|opened| unpacked.map(|()| opened))?
         }
         None => {
-            let located = open_one(context, which).await?;
-            check_room(context, target, &located.opened.file)?;
-            Restore { db: &located.opened.file, revisions_behind: 0, founder: &founder, into }
-                .run(binary, &context.children)
-                .await?;
-            located
+            let opened = backup::open(context, which).await?;
+            unpack(&opened.reached.db).await.map(|()| opened)?
         }
     };
     if !skip_check {
-        create::check(context, &founder, &staging.volume, opened.metadata.member_id, async |_| Ok(())).await?;
+        let origin = restored.route.base.metadata.member_id;
+        create::check(context, &founder, &staging.volume, origin, async |_| Ok(())).await?;
     }
     staging.publish()?;
-    Ok(Restored { location, revision: opened.metadata.history.revision })
+    Ok(restored)
 }
 
 /// The named snapshot, if etcd's tool can read it where it lies.
-async fn plain_file(context: &Context, which: Option<&str>) -> Result<Option<PlainFile>> {
-    let Some(text) = which else { return Ok(None) };
+async fn plain_file(context: &Context, which: &Backup) -> Result<Option<PlainFile>> {
+    let Backup::Named(text) = which else { return Ok(None) };
     let (store, name) = locate(context, text)?;
     if store.is_s3() {
         return Ok(None);

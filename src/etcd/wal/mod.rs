@@ -3,6 +3,7 @@
 //! A file is a run of frames. Each has a little-endian word, whose low 56 bits are the length of a
 //! record and whose top byte counts the padding after it. A zero word ends the file.
 
+pub mod follow;
 mod write;
 
 use std::fs::File;

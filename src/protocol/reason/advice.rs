@@ -133,7 +133,7 @@ impl Reason {
                 "Mend that, or see the manual's \"Reset\" for how to go on without it"
             }
             Self::SourceUnusable { .. } => {
-                "Run an etcd that is as new as that copy, or see the manual's \"Reset\" for how to name another"
+                "Run an etcd that is as new as that copy, if that is the cause. The manual's \"Reset\" says how to name a copy"
             }
             Self::EarlierCluster { has_copy: true, .. } => return advised("To recover from the freshest copy,"),
             Self::EarlierCluster { .. } => {

@@ -10,9 +10,10 @@ use futures_util::FutureExt;
 use tracing::warn;
 
 use super::{Finding, RETRY_INTERVAL, Thoroughness};
-use crate::backup::{self, Catalog, Problem};
+use crate::backup::{self, Catalog, Chooser, Moment, Problem};
 use crate::config::Location;
 use crate::context::Context;
+use crate::protocol::ownership::Standing;
 use crate::protocol::retention::ClusterHints;
 use crate::protocol::{History, SourceStatus};
 use crate::util::watched::{Job, Pulse};
@@ -24,18 +25,23 @@ const MAX_GAP: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub enum Query {
-    Freshest { store: Location, hints: ClusterHints },
+    /// Unless it `may_adopt`, it looks only for this very cluster, and not for one that has moved to new machines.
+    Freshest {
+        store: Location,
+        hints: ClusterHints,
+        may_adopt: bool,
+    },
     Named(Location),
 }
 
 /// The ids that a snapshot was chosen by. `None` fits no query.
-type Key = Option<Vec<u64>>;
+type Key = Option<(Vec<u64>, bool)>;
 
 #[derive(Default)]
 pub struct Place {
     /// `None` while it is pending.
     pub finding: Option<Finding>,
-    /// Where the store has the marker of an earlier cluster.
+    /// Where the store has the marker or the timeline of an earlier cluster.
     pub marker_location: Option<String>,
     /// Of the look that runs, or else of the last one.
     key: Key,
@@ -187,7 +193,11 @@ impl Query {
     }
 
     fn key(&self) -> Key {
-        Some(if let Self::Freshest { hints, .. } = self { hints.ids.clone() } else { Vec::new() })
+        Some(if let Self::Freshest { hints, may_adopt, .. } = self {
+            (hints.ids.clone(), *may_adopt)
+        } else {
+            Default::default()
+        })
     }
 
     fn unknown(&self, cause: String) -> Finding {
@@ -199,7 +209,7 @@ impl Query {
 
     fn answer(&self, catalog: &mut Catalog) -> Result<Found> {
         let location = match self {
-            Self::Freshest { hints, .. } => return find_freshest(catalog, hints.clone()),
+            Self::Freshest { hints, may_adopt, .. } => return find_freshest(catalog, hints.clone(), *may_adopt),
             Self::Named(location) => location,
         };
         let (store, name) = location.split();
@@ -214,20 +224,33 @@ impl Query {
     }
 }
 
-fn find_freshest(catalog: &mut Catalog, mut hints: ClusterHints) -> Result<Found> {
-    let marked = catalog.store.marker()?.map(|marker| marker.history());
-    hints.ids.extend(marked.iter().flat_map(|history| history.ids.clone()));
-    let backup::Freshest { opened, skipped } = catalog.freshest(&hints)?;
+fn find_freshest(catalog: &mut Catalog, hints: ClusterHints, may_adopt: bool) -> Result<Found> {
+    if may_adopt {
+        catalog.learn_unknown()?;
+    }
+    let listing = catalog.listing(hints, if may_adopt { Chooser::Init } else { Chooser::Person })?;
+    if !may_adopt && !listing.ownership.has_clue {
+        return Ok(Found::default());
+    }
+    let (route, skipped) = catalog.route(&listing, Moment::End)?;
     let store = &catalog.store.location;
     let mut past = History::default();
-    for history in marked.iter().chain(opened.iter().map(|opened| &opened.metadata.history)) {
+    for history in
+        listing.trace.iter().map(|(_, history)| history).chain(route.iter().map(|it| &it.base.metadata.history))
+    {
         past.cover(history);
     }
-    let finding = match opened {
-        Some(opened) => Finding::of_snapshot(store, opened),
-        None if skipped.is_empty() => Finding::default(),
+    let finding = match route {
+        Some(route) if listing.ownership.is_unsure => {
+            let why = "its cluster was at other addresses, and may still run: its last heartbeat is recent";
+            Finding::of_route(route).held_back(why)
+        }
+        Some(route) => Finding::of_route(route),
+        None if listing.own_entries().next().is_none() => Finding::default(),
+        None if listing.own_entries().all(|entry| entry.standing == Standing::Abandoned) => Finding::without_source(
+            SourceStatus::Invalid(format!("{store} holds only snapshots that a rollback has left")),
+        ),
         None => Finding::without_source(SourceStatus::Invalid(format!("{store} holds snapshots, and none verifies"))),
     };
-    let marker_location = marked.is_some().then(|| backup::marker_location(store));
-    Ok(Found { finding: Finding { past, ..finding }, marker_location, skipped })
+    Ok(Found { finding: Finding { past, ..finding }, marker_location: listing.trace.map(|(place, _)| place), skipped })
 }
