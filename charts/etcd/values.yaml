@@ -51,10 +51,19 @@ defragThreshold: 50%
 snapshots:
   enabled: false
   interval: 1h
+  # Ships each write within a second, and restores any moment of this span, like 7d. Empty is off.
+  window: ""
+  # A CronJob that proves the backups by restoring them in private.
+  drill:
+    # Like "17 3 * * *". Empty is off.
+    schedule: ""
+    # It needs as much memory as a member, and room for three copies of the db.
+    resources:
+      requests: { cpu: 100m, memory: 256Mi }
   keep:
     # Besides the freshest.
     older: 2
-    hourly: 0
+    hourly: 24
     daily: 7
     weekly: 0
   compression: none
@@ -108,6 +117,7 @@ alerts:
   enabled: false
   labels: {}
   # Keep it above snapshots.interval.
+  drillMaxAgeHours: 50
   snapshotMaxAgeHours: 3
 
 # Over nodes: preferred, or required. Zones are always preferred.

@@ -71,9 +71,11 @@ fn define_custom_resources(api: &ApiServer) {
 
 /// Pod Security refuses only pods, so this is the one that a controller would make.
 fn pod_of(workload: &Value) -> Option<Value> {
-    let mut pod = workload["spec"].get("template")?.clone();
+    let mut pod = workload["spec"].get("jobTemplate").unwrap_or(workload)["spec"].get("template")?.clone();
     (pod["apiVersion"], pod["kind"], pod["metadata"]["name"]) = (json!("v1"), json!("Pod"), json!("made"));
-    if let Some(volumes) = pod["spec"].get_mut("volumes").and_then(Value::as_array_mut) {
+    if let Some(volumes) = pod["spec"].get_mut("volumes").and_then(Value::as_array_mut)
+        && workload["kind"] != "CronJob"
+    {
         volumes.push(json!({ "name": "data", "persistentVolumeClaim": { "claimName": "data" } }));
     }
     Some(pod)
@@ -124,7 +126,7 @@ fn it_renders_the_same_each_time_and_the_alert_rules_parse() {
     let rules = tempfile::NamedTempFile::new().unwrap();
     fs::write(&rules, of_kind(&objects, "PrometheusRule")["spec"].to_string()).unwrap();
     let checked = Ran::of(Command::new(tool("promtool")).args(["check", "rules"]).arg(rules.path())).succeeds();
-    assert!(checked.out.contains("6 rules found"), "{}", checked.out);
+    assert!(checked.out.contains("12 rules found"), "{}", checked.out);
 }
 
 #[test]
@@ -161,6 +163,8 @@ fn values_that_make_no_sense_are_refused() {
         ("tls.client.enabled=true", "set tls.client.secretName"),
         ("tls.peer.secretName=x", "set tls.peer.enabled=true"),
         ("snapshots.s3.url=s3://x", "set snapshots.enabled=true"),
+        ("snapshots.window=7d", "set snapshots.enabled=true"),
+        ("snapshots.enabled=true,snapshots.window=week", "window"),
         ("auth.rootPassword=x,auth.existingSecret=y", "keep one"),
     ] {
         helm(&["template", "kv", CHART, "--set", values]).fails_saying(&[words]);
@@ -175,4 +179,67 @@ fn the_network_policy_lets_members_and_clients_ask_for_vitals() {
     let rule = rules.iter().find(|rule| rule["ports"].as_array().unwrap().contains(&vitals)).unwrap();
     let release = json!({ "app.kubernetes.io/name": "etcd", "app.kubernetes.io/instance": "kv" });
     assert_eq!(rule["from"], json!([{ "podSelector": { "matchLabels": release } }, { "podSelector": {} }]));
+}
+
+/// A mistake is often noticed only the next morning.
+#[test]
+fn by_default_it_keeps_a_day_of_hourly_snapshots() {
+    let objects = render(&["--set=snapshots.enabled=true"]);
+    let variables =
+        of_kind(&objects, "StatefulSet")["spec"]["template"]["spec"]["containers"][0]["env"].as_array().unwrap();
+    assert!(variables.contains(&json!({ "name": "ETCD_INIT_SNAPSHOT_KEEP_HOURLY", "value": "24" })));
+}
+
+#[test]
+fn the_drills_own_settings_are_enough_for_a_drill() {
+    let mut cluster = Cluster::plain(1);
+    cluster.set("ETCD_INIT_BACKUP_WINDOW", "1h").form_until_ready(1);
+    crate::backups::is_shipped(&cluster, cluster.put(0, "key", "value"));
+    let values =
+        "--set=snapshots.enabled=true,snapshots.drill.schedule=@daily,auth.enabled=false,conditions.enabled=true";
+    let objects = render(&[values]);
+    let container = &of_kind(&objects, "CronJob")["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"][0];
+    let mut job = cluster.host("job", 9);
+    for one in container["env"].as_array().unwrap().iter().filter(|one| one["value"].is_string()) {
+        job.set(
+            one["name"].as_str().unwrap(),
+            one["value"].as_str().unwrap().replace("$(MY_POD_NAME)", "kv-etcd-drill-1"),
+        );
+    }
+    // In place of what the image and the pod's volumes give it.
+    job.use_etcd(main_etcd())
+        .set("ETCD_SNAPSHOTS_DIR", cluster.path("snapshots"))
+        .set("ETCD_DATA_DIR", cluster.path("job/data"));
+    let arguments: Vec<_> = container["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap()).collect();
+    assert!(job.run(&arguments).succeeds().out.contains("Passed"));
+}
+
+#[test]
+fn the_backup_alerts_fire_on_their_faults_and_not_on_a_healthy_cluster() {
+    let directory = tempfile::tempdir().unwrap();
+    let objects = render(&[&example("production")]);
+    fs::write(directory.path().join("rules.json"), of_kind(&objects, "PrometheusRule")["spec"].to_string()).unwrap();
+    // For each alert: its metric, its values each minute when all is well and when not, and the minute at which it fires.
+    let cases = [
+        ("EtcdBackupFailing", "failed_saves_total", "3+0x60", "0+1x60", 30),
+        ("EtcdLogUnshipped", "unshipped_age_seconds", "0.8+0x60", "0+60x60", 5),
+        ("EtcdLogHasHole", "log_holes_total", "0+0x60", "0 0 1+0x60", 5),
+        ("EtcdLogHasNoBase", "first_restorable_timestamp_seconds", "1+0x60", "_x60", 20),
+        ("EtcdDrillOverdue", "last_good_drill_timestamp_seconds", "0+0x60", "-200000+0x60", 20),
+        ("EtcdDrillNeverPassed", "last_good_drill_timestamp_seconds", "0+60x3100", "_x60", 3010),
+    ];
+    let tests = cases.iter().flat_map(|(alert, metric, healthy, faulty, minute)| {
+        [(healthy, 0), (faulty, 1)].map(|(values, firing)| {
+            let count = format!(r#"count(ALERTS{{alertname="{alert}",alertstate="firing"}}) or vector(0)"#);
+            json!({
+                "input_series": [{ "series": format!(r#"etcd_init_{metric}{{job="default/kv-etcd",pod="a"}}"#), "values": values }],
+                "promql_expr_test": [
+                    { "expr": count, "eval_time": format!("{minute}m"), "exp_samples": [{ "labels": "{}", "value": firing }] },
+                ],
+            })
+        })
+    });
+    let file = json!({ "rule_files": ["rules.json"], "tests": tests.collect::<Vec<_>>() });
+    fs::write(directory.path().join("tests.json"), file.to_string()).unwrap();
+    Ran::of(Command::new(tool("promtool")).args(["test", "rules", "tests.json"]).current_dir(&directory)).succeeds();
 }

@@ -1,4 +1,4 @@
-# Five members on five nodes, with cert-manager, encrypted snapshots in S3, and alerts.
+# Five members on five nodes, with cert-manager, encrypted continuous backup to S3, and alerts.
 replicaCount: 5
 spread: required
 tls:
@@ -7,6 +7,8 @@ tls:
   certManager: { enabled: true }
 snapshots:
   enabled: true
+  window: 7d
+  drill: { schedule: "17 3 * * *" }
   compression: zstd
   encryptionSecret: etcd-age
   s3:

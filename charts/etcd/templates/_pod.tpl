@@ -77,3 +77,48 @@ volumes:
       optional: true
 {{- end }}
 {{- end -}}
+
+{{/* These three give a member, and a drill, its settings, its Secrets and the store. */}}
+{{- define "etcd.memberEnv" -}}
+env:
+  {{- include "etcd.env" . | nindent 2 }}
+{{- $envFrom := .Values.envFrom }}
+{{- if and .Values.snapshots.enabled .Values.snapshots.s3.existingSecret }}
+{{- $envFrom = append $envFrom (dict "secretRef" (dict "name" .Values.snapshots.s3.existingSecret)) }}
+{{- end }}
+{{- with $envFrom }}
+envFrom:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end -}}
+
+{{- define "etcd.memberMounts" -}}
+- { name: tmp, mountPath: /tmp }
+{{- if and .Values.snapshots.enabled (not .Values.snapshots.s3.url) }}
+- { name: snapshots, mountPath: /snapshots }
+{{- end }}
+{{- range $volume, $_ := include "etcd.secrets" . | fromYaml }}
+- { name: {{ $volume }}-secret, mountPath: /etc/etcd/{{ $volume }}, readOnly: true }
+{{- end }}
+{{- with .Values.extraVolumeMounts }}
+{{- toYaml . | nindent 0 }}
+{{- end }}
+{{- end -}}
+
+{{- define "etcd.memberVolumes" -}}
+- { name: tmp, emptyDir: {} }
+{{- if and .Values.snapshots.enabled (not .Values.snapshots.s3.url) }}
+- name: snapshots
+  persistentVolumeClaim:
+    claimName: {{ .Values.snapshots.volume.existingClaim | default (printf "%s-snapshots" (include "etcd.name" .)) | quote }}
+{{- end }}
+{{- range $volume, $secret := include "etcd.secrets" . | fromYaml }}
+- name: {{ $volume }}-secret
+  secret:
+    defaultMode: 0440
+    {{- toYaml $secret | nindent 4 }}
+{{- end }}
+{{- with .Values.extraVolumes }}
+{{- toYaml . | nindent 0 }}
+{{- end }}
+{{- end -}}

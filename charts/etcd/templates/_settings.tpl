@@ -48,6 +48,9 @@ ETCD_PEER_CLIENT_CERT_AUTH: true
 {{- with .Values.snapshots }}
 {{- if .enabled }}
 ETCD_INIT_SNAPSHOT_INTERVAL: {{ toJson .interval }}
+{{- with .window }}
+ETCD_INIT_BACKUP_WINDOW: {{ quote . }}
+{{- end }}
 ETCD_INIT_SNAPSHOT_COMPRESSION: {{ .compression }}
 ETCD_SNAPSHOT_HISTORY_LIMIT: {{ int .keep.older }}
 ETCD_INIT_SNAPSHOT_KEEP_HOURLY: {{ int .keep.hourly }}

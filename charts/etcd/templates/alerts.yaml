@@ -47,5 +47,45 @@ spec:
           labels: { severity: warning }
           annotations:
             summary: The store of {{ include "etcd.name" . }} has no recent snapshot. The leader's log says why.
+        - alert: EtcdBackupFailing
+          expr: increase(etcd_init_failed_saves_total{ {{- $ours -}} }[10m]) > 0
+          for: 15m
+          labels: { severity: warning }
+          annotations:
+            summary: "{{ $pod }} keeps failing to save to the store. Its log says why."
+        {{- if .Values.snapshots.window }}
+        - alert: EtcdLogUnshipped
+          expr: min by (job) (etcd_init_unshipped_age_seconds{ {{- $ours -}} }) > 60
+          for: 2m
+          labels: { severity: critical }
+          annotations:
+            summary: Writes to {{ include "etcd.name" . }} do not reach the store. The members' logs say why.
+        - alert: EtcdLogHasHole
+          expr: increase(etcd_init_log_holes_total{ {{- $ours -}} }[1h]) > 0
+          labels: { severity: warning }
+          annotations:
+            summary: Some moments of {{ include "etcd.name" . }} cannot be restored. `etcd-init snapshot list` shows which.
+        - alert: EtcdLogHasNoBase
+          expr: absent(etcd_init_first_restorable_timestamp_seconds{ {{- $ours -}} })
+          for: 15m
+          labels: { severity: critical }
+          annotations:
+            summary: The store of {{ include "etcd.name" . }} has no base, so its log restores nothing. The leader's log says why.
+        {{- end }}
+        {{- if dig "drill" "schedule" "" .Values.snapshots }}
+        {{- $hours := .Values.alerts.drillMaxAgeHours | default 50 | int }}
+        - alert: EtcdDrillOverdue
+          expr: time() - max by (job) (etcd_init_last_good_drill_timestamp_seconds{ {{- $ours -}} }) > {{ $hours }} * 3600
+          for: 15m
+          labels: { severity: warning }
+          annotations:
+            summary: No recent drill of {{ include "etcd.name" . }} has passed. The last Job's log says why.
+        - alert: EtcdDrillNeverPassed
+          expr: absent(etcd_init_last_good_drill_timestamp_seconds{ {{- $ours -}} })
+          for: {{ $hours }}h
+          labels: { severity: warning }
+          annotations:
+            summary: No drill of {{ include "etcd.name" . }} has ever passed. The last Job's log says why.
+        {{- end }}
         {{- end }}
 {{- end }}

@@ -21,6 +21,9 @@
 {{- if and (or .snapshots.s3.url .snapshots.volume.existingClaim) (not .snapshots.enabled) }}
 {{- fail "a snapshot store is named, and would not be used; set snapshots.enabled=true" }}
 {{- end }}
+{{- if and (or .snapshots.window (dig "drill" "schedule" "" .snapshots)) (not .snapshots.enabled) }}
+{{- fail "snapshots.window and snapshots.drill.schedule need a store; set snapshots.enabled=true" }}
+{{- end }}
 {{- if and .alerts.enabled (not .podMonitor.enabled) }}
 {{- fail "alerts.enabled=true would have no metrics; set podMonitor.enabled=true" }}
 {{- end }}

@@ -1,6 +1,4 @@
 {{- $name := include "etcd.name" . }}
-{{- $secrets := include "etcd.secrets" . | fromYaml }}
-{{- $hasSnapshotVolume := and .Values.snapshots.enabled (not .Values.snapshots.s3.url) }}
 
 {{- /* A stopped cluster cannot change its member list, so it remembers its size. */}}
 {{- $members := int .Values.replicaCount }}
@@ -59,16 +57,7 @@ spec:
       containers:
         - name: etcd
           {{- include "etcd.container" . | nindent 10 }}
-          env:
-            {{- include "etcd.env" . | nindent 12 }}
-          {{- $envFrom := .Values.envFrom }}
-          {{- if and .Values.snapshots.enabled .Values.snapshots.s3.existingSecret }}
-          {{- $envFrom = append $envFrom (dict "secretRef" (dict "name" .Values.snapshots.s3.existingSecret)) }}
-          {{- end }}
-          {{- with $envFrom }}
-          envFrom:
-            {{- toYaml . | nindent 12 }}
-          {{- end }}
+          {{- include "etcd.memberEnv" . | nindent 10 }}
           ports:
             - { name: client, containerPort: 2379 }
             - { name: peer, containerPort: 2380 }
@@ -89,32 +78,9 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - { name: data, mountPath: /bitnami/etcd }
-            - { name: tmp, mountPath: /tmp }
-            {{- if $hasSnapshotVolume }}
-            - { name: snapshots, mountPath: /snapshots }
-            {{- end }}
-            {{- range $volume, $_ := $secrets }}
-            - { name: {{ $volume }}-secret, mountPath: /etc/etcd/{{ $volume }}, readOnly: true }
-            {{- end }}
-            {{- with .Values.extraVolumeMounts }}
-            {{- toYaml . | nindent 12 }}
-            {{- end }}
+            {{- include "etcd.memberMounts" . | nindent 12 }}
       volumes:
-        - { name: tmp, emptyDir: {} }
-        {{- if $hasSnapshotVolume }}
-        - name: snapshots
-          persistentVolumeClaim:
-            claimName: {{ .Values.snapshots.volume.existingClaim | default (printf "%s-snapshots" $name) | quote }}
-        {{- end }}
-        {{- range $volume, $secret := $secrets }}
-        - name: {{ $volume }}-secret
-          secret:
-            defaultMode: 0440
-            {{- toYaml $secret | nindent 12 }}
-        {{- end }}
-        {{- with .Values.extraVolumes }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
+        {{- include "etcd.memberVolumes" . | nindent 8 }}
   volumeClaimTemplates:
     - apiVersion: v1
       kind: PersistentVolumeClaim
