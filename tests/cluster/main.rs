@@ -5,6 +5,7 @@ mod support;
 
 mod addresses;
 mod authentication;
+mod backups;
 mod chaos;
 mod chart;
 mod commands;

@@ -36,14 +36,20 @@ pub(super) async fn limited<T>(limit: Duration, work: impl Future<Output = Resul
 
 impl Access {
     pub async fn connect(&self, url: &str) -> Result<Client, Error> {
-        let mut options = ConnectOptions::new();
+        let root =
+            self.password.iter().fold(ConnectOptions::new(), |options, password| options.with_user("root", password));
+        self.connect_with(url, root).await
+    }
+
+    pub async fn connect_as(&self, url: &str, user: &str, password: &str) -> Result<Client, Error> {
+        self.connect_with(url, ConnectOptions::new().with_user(user, password)).await
+    }
+
+    async fn connect_with(&self, url: &str, mut options: ConnectOptions) -> Result<Client, Error> {
         if let Some((authority, (certificate, key))) = &self.tls {
             let read = |path| std::fs::read(path).unwrap();
             let tls = TlsOptions::new().ca_certificate(Certificate::from_pem(read(authority)));
             options = options.with_tls(tls.identity(Identity::from_pem(read(certificate), read(key))));
-        }
-        if let Some(password) = &self.password {
-            options = options.with_user("root", password);
         }
         Client::connect([url], Some(options)).await
     }

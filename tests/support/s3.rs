@@ -95,6 +95,29 @@ impl S3 {
         listed.objects.into_iter().map(|object| (object.location.to_string(), object.e_tag.unwrap())).collect()
     }
 
+    /// An empty object whose key ends in a slash, which the library cannot name. This needs a server with no TLS.
+    pub fn make_folder(&self, key: &str) {
+        let mut curl = std::process::Command::new("curl");
+        curl.args([
+            "--silent",
+            "--show-error",
+            "--fail",
+            "--noproxy",
+            "*",
+            "--request",
+            "PUT",
+            "--aws-sigv4",
+            "aws:amz:us-east-1:s3",
+        ]);
+        curl.args(["--header", "content-length: 0", "--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]);
+        curl.args([
+            "--user",
+            &format!("{}:{}", Self::KEY, Self::SECRET),
+            &format!("{}/{}/{key}/", self.url, Self::BUCKET),
+        ]);
+        Ran::of(&mut curl).succeeds();
+    }
+
     pub fn get(&self, key: &str) -> Vec<u8> {
         block_on(async { self.client().get(&key.into()).await?.bytes().await }).unwrap().to_vec()
     }
