@@ -5,7 +5,9 @@ use std::time::Instant;
 
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 
-use crate::changing::{CONNECTED, seconds_to_add, seconds_to_grow, seconds_to_replace, time_recovery, time_recovery_of};
+use crate::changing::{
+    CONNECTED, seconds_to_add, seconds_to_grow, seconds_to_replace, time_recovery, time_recovery_of,
+};
 use crate::measure::{Served, cost_of, until_each_serves};
 use crate::side::{Both, Side, tool_command};
 use crate::support::*;
