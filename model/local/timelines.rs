@@ -171,6 +171,9 @@ impl World {
                 snapshot.writes
             );
         }
+        let history = History { ids: vec![u64::MAX], ..History::default() };
+        let strangers = Provenance { name: "", timeline: None, history: &history, peer_urls: &peer_urls(NEW_SITE) };
+        demand!(!ownership.may_prune_untagged(&strangers, &strangers), "after {steps:?}, {site} prunes a stranger's");
         for timeline in &self.timelines {
             let is_elsewhere = timeline.peer_urls != peer_urls(site);
             demand!(

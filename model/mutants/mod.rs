@@ -285,6 +285,7 @@ mutants! {
         a_running_clusters_timeline_is_not_taken: local::timelines::search;
         two_timelines_that_fit_are_not_chosen_from: local::timelines::search;
         only_timelines_at_these_addresses_are_pruned: local::timelines::search;
+        a_cluster_that_saved_nothing_prunes_nothing: local::timelines::search;
         what_a_rollback_left_is_not_recovered: local::timelines::search;
         a_tail_below_a_raft_snapshot_is_dropped: local::committed::search;
         only_committed_entries_are_shipped: local::committed::search;

@@ -42,9 +42,7 @@ impl Catalog {
             listing.entries.iter().find(|entry| Some(&entry.item.name) == good.as_ref()).and_then(Entry::provenance);
         let may_prune = |entry: &&Entry| match entry.tag().and_then(|tag| ownership.timeline(&tag.timeline)) {
             Some(timeline) => ownership.may_prune(timeline),
-            None => {
-                !ownership.is_unsure && own.zip(entry.provenance()).is_none_or(|(own, other)| own.may_prune(&other))
-            }
+            None => own.zip(entry.provenance()).is_none_or(|(own, other)| ownership.may_prune_untagged(&other, &own)),
         };
         let entries: Vec<_> = listing.own_entries().filter(counts_for_retention).filter(may_prune).collect();
         let times: Vec<_> = entries.iter().map(|entry| entry.item.time()).collect();

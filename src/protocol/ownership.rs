@@ -94,9 +94,10 @@ impl Ownership {
 
     /// The tip and its ancestors, each with the last revision of it that is in the tip's past.
     pub fn line(&self) -> Vec<(&Timeline, u64)> {
-        let parent_of = |&(timeline, _): &(&Timeline, u64)| {
+        // A second rollback can go back to before the first one's fork.
+        let parent_of = |&(timeline, limit): &(&Timeline, u64)| {
             let fork = timeline.parent.as_ref()?;
-            Some((self.timeline(&fork.timeline)?, fork.revision))
+            Some((self.timeline(&fork.timeline)?, fork.revision.min(limit)))
         };
         std::iter::successors(self.tip.as_ref().map(|tip| (tip, u64::MAX)), parent_of)
             .take(self.timelines.len())
@@ -125,6 +126,18 @@ impl Ownership {
                 || rule!(only_timelines_at_these_addresses_are_pruned, tip.was_ever_at(&timeline.peer_urls), without: true)
         };
         !self.is_unsure && self.is_family(timeline) && self.tip.as_ref().is_some_and(is_own)
+    }
+
+    /// For a snapshot that names no timeline. `good` is the freshest that is known to be good.
+    ///
+    /// Hazard: a cluster that has saved nothing yet takes a stranger's snapshots for its own past, and prunes them.
+    /// Rule: where anything in the store has its ids or addresses, that snapshot must have too.
+    /// Enough: all that is then pruned is of the same history as `good`.
+    pub fn may_prune_untagged(&self, snapshot: &Provenance, good: &Provenance) -> bool {
+        let is_own = !self.has_clue || self.hints.fit(good) > 0;
+        !self.is_unsure
+            && rule!(a_cluster_that_saved_nothing_prunes_nothing, is_own, without: true)
+            && good.may_prune(snapshot)
     }
 
     /// Hazard: a recovery brings back what a rollback had taken away.

@@ -184,12 +184,15 @@ impl Running {
 
     fn begin(&self, store: &StoreContents, parent: Option<Fork>, superseded: Option<&Timeline>, now: i64) -> Timeline {
         let same_cluster = store.timelines.iter().filter(|one| one.cluster_id == self.cluster_id);
-        let predecessor = |one: &Timeline| {
-            let is_this_cluster = superseded.is_some_and(|last| last == one || last.has_ended(one));
-            let seen_at = Some(one.seen_at).filter(|_| !(is_this_cluster && one.cluster_id == self.cluster_id));
-            let is_earlier =
-                one.history.is_related_to(&self.history.ids) || share_address(&one.peer_urls, &self.peer_urls);
-            is_earlier.then(|| Predecessor { timeline: one.id(), seen_at })
+        let predecessor = |one: &Timeline| match superseded {
+            Some(last) if last == one => Some(Predecessor { timeline: one.id(), seen_at: None }),
+            // To go back in time ends no other cluster, such as a clone of this one.
+            Some(last) => last.succeeds.iter().find(|earlier| earlier.timeline == one.id()).cloned(),
+            None => {
+                let is_earlier =
+                    one.history.is_related_to(&self.history.ids) || share_address(&one.peer_urls, &self.peer_urls);
+                is_earlier.then(|| Predecessor { timeline: one.id(), seen_at: Some(one.seen_at) })
+            }
         };
         let parent_record =
             store.timelines.iter().find(|one| parent.as_ref().is_some_and(|fork| fork.timeline == one.id()));
