@@ -58,10 +58,9 @@ fn a_directory_that_hangs_in_mid_save_holds_up_no_defragmentation() {
 #[test]
 fn s3_that_hangs_in_mid_save_ends_the_save() {
     let mut cluster = Cluster::plain(1);
-    let (_s3, link) = s3_behind(&mut cluster, Proxy::new);
+    let _s3 = s3_behind(&mut cluster, |listener, server| Proxy::hang_after(listener, server, 1 << 20));
     cluster.form(1);
     cluster.fill(0, 14);
-    link.cut();
     cluster[0].run(&["snapshot", "save"]).fails_saying(&["s3://backups/prod", "no progress for 15 s"]);
     defragment(&cluster[0]);
 }

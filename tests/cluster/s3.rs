@@ -106,7 +106,8 @@ fn two_clusters_that_share_a_bucket_prune_and_restore_only_their_own() {
     (0..2).for_each(|_| drop(other.save(0)));
     let theirs = s3.list("prod2");
 
-    prod.form(1);
+    // With recovery on it would leave a heartbeat, which a member at another address has to outwait.
+    prod.set("ETCD_DISASTER_RECOVERY", "no").form(1);
     (0..2).for_each(|_| drop(prod.save(0)));
     // The member gets another name and address.
     let data_dir = prod.stop(0..1, SIGTERM)[0].data_dir();
@@ -117,7 +118,7 @@ fn two_clusters_that_share_a_bucket_prune_and_restore_only_their_own() {
     assert_eq!((s3.list("prod").len(), s3.list("prod2")), (2, theirs));
 
     // Under its first name again, whose older snapshot is the one that has its address.
-    prod.stop(1..2, SIGKILL).wipe(0..1).list(0..1).form(1);
+    prod.stop(1..2, SIGKILL).wipe(0..1).list(0..1).set("ETCD_DISASTER_RECOVERY", "yes").form(1);
     assert_eq!(prod.get(0, "key").as_deref(), Some("prod"));
 }
 

@@ -64,6 +64,20 @@ impl Proxy {
         });
     }
 
+    /// A link on which each connection hangs once its caller has sent so many bytes.
+    pub fn hang_after(listener: TcpListener, to: (&str, u16), bytes: u64) {
+        let to = (to.0.to_owned(), to.1);
+        std::thread::spawn(move || {
+            for caller in listener.incoming().flatten() {
+                let server = TcpStream::connect(&to).unwrap();
+                let answers = (server.try_clone().unwrap(), caller.try_clone().unwrap(), u64::MAX);
+                for (from, mut to, limit) in [answers, (caller, server, bytes)] {
+                    std::thread::spawn(move || io::copy(&mut from.take(limit), &mut to));
+                }
+            }
+        });
+    }
+
     pub fn cut(&self) {
         self.0.send_replace(true);
     }

@@ -89,7 +89,7 @@ fn killed_at_each_step_of_shipping_merging_and_pruning_it_leaves_a_log_that_rest
     cluster.stop(0..1, SIGKILL);
     let (mut newest, mut has_merged) = (0, false);
     let steps = |calls, count| (0..count).map(move |step| (calls, step));
-    for (calls, step) in steps("rename", 12).chain(steps("unlink", 20)) {
+    for (calls, step) in steps("fsync", 24).chain(steps("unlink", 20)) {
         assert_eq!(cluster[0].cut_at(calls, step).start().exit_code(), 137);
         cluster[0].unset("LD_PRELOAD").run(&["snapshot", "verify"]).succeeds();
         let restored = cluster[0].run(&["snapshot", "get", "written/", "--json", "--keys-only"]).succeeds();

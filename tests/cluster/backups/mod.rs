@@ -16,15 +16,19 @@ use serde_json::Value;
 use crate::snapshots::with_identity;
 use crate::support::*;
 
-/// With shipping and recovery on. It is encrypted where it has TLS, and on 3.4, which demands that.
 pub fn shipping_cluster(size: usize, version: &str, security: Security) -> Cluster {
     let mut cluster = Cluster::new(size, version, security);
+    ship(&mut cluster, version, security);
+    cluster
+}
+
+/// Turns shipping and recovery on. The store is encrypted where the cluster has TLS, and on 3.4, which demands that.
+pub fn ship<'a>(cluster: &'a mut Cluster, version: &str, security: Security) -> &'a mut Cluster {
     if security == Security::Full || minor_of(version) < 5 {
-        with_identity(&mut cluster, "identity", &[]);
+        with_identity(cluster, "identity", &[]);
         cluster.set("ETCD_INIT_SNAPSHOT_COMPRESSION", "zstd");
     }
-    cluster.set("ETCD_INIT_BACKUP_WINDOW", "7d").set("ETCD_DISASTER_RECOVERY", "yes");
-    cluster
+    cluster.set("ETCD_INIT_BACKUP_WINDOW", "7d").set("ETCD_DISASTER_RECOVERY", "yes")
 }
 
 /// Formed, and with its first base in the store.

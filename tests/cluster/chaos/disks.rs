@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::time::Instant;
 
 use prost::Message;
 
@@ -28,6 +29,21 @@ impl Disaster {
             }
         }
         Self { surviving_keys }
+    }
+}
+
+pub struct TotalLoss {
+    pub at: Instant,
+    /// The writers' keys that most disks held. No other write can have been committed.
+    pub on_a_majority: BTreeSet<String>,
+}
+
+impl TotalLoss {
+    /// The members must be stopped, and not yet wiped.
+    pub fn of(members: &[Member], at: Instant) -> Self {
+        let disks: Vec<_> = members.iter().map(|one| Disaster::survived_by([one].into_iter()).surviving_keys).collect();
+        let is_on_most = |key: &&String| disks.iter().filter(|keys| keys.contains(*key)).count() > disks.len() / 2;
+        Self { at, on_a_majority: disks.iter().flatten().filter(is_on_most).cloned().collect() }
     }
 }
 

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
 use nix::sys::signal::kill;
 
-use super::disks::Disaster;
+use super::disks::{Disaster, TotalLoss};
 use super::hosts;
 use super::log_pipe::LogPipe;
 use super::schedule::{Fault, Harm, Wave};
@@ -21,13 +22,25 @@ pub struct Chaos {
     pub cluster: Cluster,
     pub size: usize,
     /// The most that any init has had resident, in MiB.
-    pub peak: f64,
+    peak: f64,
+    /// The faults so far, by kind.
+    tally: BTreeMap<String, usize>,
+    slowest_repair: Duration,
     /// Set by a disaster, until its round is checked.
     pub disaster: Option<Disaster>,
+    /// The same for the loss of every disk.
+    pub total_loss: Option<TotalLoss>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Backups {
+    SnapshotsInS3,
+    LogInS3,
+    LogInDirectory,
 }
 
 impl Chaos {
-    pub fn start(security: Security, keys: usize) -> Self {
+    pub fn start(security: Security, backups: Backups, keys: usize) -> Self {
         let mut cluster = Cluster::on_subnet(hosts::SUBNET.to_owned(), 3, main_etcd(), security);
         hosts::build(&mut cluster);
         // With recovery on, one that starts without need shows as a second history.
@@ -36,8 +49,15 @@ impl Chaos {
         cluster.set("ETCD_SNAPSHOT_COUNT", "300").set("ETCD_SNAPSHOT_CATCHUP_ENTRIES", "100");
         let mut store = S3::new(&cluster, false);
         hosts::add_to_switch(&store.server);
-        store.start().serve(&mut cluster, "chaos");
-        cluster.set("ETCD_INIT_SNAPSHOT_INTERVAL", "10s");
+        if backups != Backups::LogInDirectory {
+            store.start().serve(&mut cluster, "chaos");
+        }
+        if backups == Backups::SnapshotsInS3 {
+            cluster.set("ETCD_INIT_SNAPSHOT_INTERVAL", "10s");
+        } else {
+            // So short that merges, new bases and prunes meet the faults too.
+            crate::backups::ship(&mut cluster, main_etcd(), security).set("ETCD_INIT_BACKUP_WINDOW", "40s");
+        }
         let log_pipes = cluster.members.iter_mut().map(LogPipe::attach).collect();
         cluster.start(0..3);
         let mut chaos = Self {
@@ -48,15 +68,31 @@ impl Chaos {
             cluster,
             size: 3,
             peak: 0.0,
+            tally: BTreeMap::new(),
+            slowest_repair: Duration::ZERO,
             disaster: None,
+            total_loss: None,
         };
         chaos.converges();
         chaos.cluster.fill_with_small_keys(0, keys, 100);
         chaos
     }
 
+    #[track_caller]
+    pub fn goes_through(&mut self, round: &[Wave]) {
+        for wave in round {
+            println!("{wave:?}");
+            self.suffer(wave);
+            wave.faults.iter().for_each(|(fault, _)| *self.tally.entry(fault.kind()).or_insert(0) += 1);
+        }
+        let healed = Instant::now();
+        self.converges();
+        self.slowest_repair = self.slowest_repair.max(healed.elapsed());
+        println!("converged in {:.1?}", healed.elapsed());
+    }
+
     /// Its sleeps are how long faults last. They wait for nothing.
-    pub fn suffer(&mut self, wave: &Wave) {
+    fn suffer(&mut self, wave: &Wave) {
         for (fault, lasting) in &wave.faults {
             self.inflict(fault);
             sleep(*lasting);
@@ -65,9 +101,7 @@ impl Chaos {
         signal_all_of(&mut self.store.server, SIGCONT);
         for member in &mut self.cluster.members[..self.size] {
             hosts::reconnect(member);
-            if member.data_dir().join("ballast").exists() {
-                hosts::free_disk(member);
-            }
+            hosts::free_disk(member);
             if member.is_started() {
                 signal_all_of(member, SIGCONT);
             } else {
@@ -152,6 +186,22 @@ impl Chaos {
                 let survivors = (0..self.size).filter(|at| !lost.contains(at)).map(|at| &self.cluster[at]);
                 self.disaster = Some(Disaster::survived_by(survivors));
             }
+            Fault::TotalLoss => self.lose_every_disk(),
+        }
+    }
+
+    fn lose_every_disk(&mut self) {
+        (0..self.size).for_each(|at| self.note_peak(at));
+        self.throttles.clear();
+        let members = &mut self.cluster.members[..self.size];
+        let inits: Vec<_> = members.iter().filter(|member| member.is_started()).map(Member::pid).collect();
+        let at = Instant::now();
+        inits.into_iter().for_each(|init| kill(init, SIGKILL).unwrap());
+        members.iter_mut().filter(|member| member.is_started()).for_each(|member| _ = member.exit_code());
+        self.total_loss = Some(TotalLoss::of(members, at));
+        for member in members {
+            hosts::free_disk(member);
+            hosts::wipe_disk(member);
         }
     }
 
@@ -185,12 +235,19 @@ impl Chaos {
         self.peak = self.peak.max(peak.unwrap_or(0.0));
     }
 
-    pub fn snapshots_saved(&self) -> usize {
-        self.count_in_logs("Saved the scheduled snapshot")
+    pub fn fault_count(&self) -> usize {
+        self.tally.values().sum()
     }
 
-    pub fn raft_snapshots_loaded(&self) -> usize {
-        self.count_in_logs("applied snapshot")
+    pub fn print_measures(&self) {
+        let snapshots = self.count_in_logs("Saved the scheduled snapshot") + self.count_in_logs("Saved the base");
+        println!("measured: {} faults, {:?}", self.fault_count(), self.tally);
+        println!(
+            "measured: {snapshots} saved snapshots, and {} raft snapshots",
+            self.count_in_logs("applied snapshot")
+        );
+        println!("measured: the slowest convergence took {:.1?}", self.slowest_repair);
+        println!("measured: no init had more than {:.1} MiB resident", self.peak);
     }
 
     fn count_in_logs(&self, words: &str) -> usize {
@@ -199,7 +256,7 @@ impl Chaos {
 
     /// With no step of ours, and no init's exit.
     #[track_caller]
-    pub fn converges(&mut self) {
+    fn converges(&mut self) {
         self.cluster.settles(0..self.size);
         for member in &self.cluster.members[..self.size] {
             eventually("it is ready", || {

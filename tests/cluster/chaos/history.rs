@@ -1,14 +1,17 @@
 //! What clients were told, and whether every member still says the same.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use etcd_client::GetOptions;
 
-use super::disks::Disaster;
+use super::disks::{Disaster, TotalLoss};
 use crate::support::*;
 
 /// Well inside gRPC's 4 MiB.
 const KEYS_PER_READ: i64 = 10_000;
+/// What a recovery adds to the revision.
+const REVISION_BUMP: i64 = 1_000_000_000;
 
 pub struct History {
     /// One for each member, so that each side of a partition has a client.
@@ -33,15 +36,7 @@ impl History {
     /// A disaster may take only those that no surviving disk held.
     pub fn check_round(&mut self, cluster: &Cluster, size: usize, disaster: Option<&Disaster>) {
         let lost_majority = disaster.is_some();
-        // Every member takes writes, and the next round finds some in each WAL.
-        self.writers[..size].iter().for_each(Writer::makes_progress);
-        let mut writes = Vec::new();
-        for (writer, seen) in self.writers.iter().zip(&mut self.seen) {
-            let new = writer.since(*seen);
-            *seen += new.len();
-            writes.extend(new);
-        }
-
+        let mut writes = self.new_writes(size);
         let before = std::mem::replace(&mut self.cluster_id, cluster.entries(0)[0].cluster_id);
         assert_eq!(self.cluster_id != before, lost_majority, "whether a new cluster was founded");
         let since = writes.iter().map(|write| write.revision).min().unwrap();
@@ -57,6 +52,42 @@ impl History {
         all_hold(cluster, size, &writes, since);
         hashes_agree(cluster, size);
         self.checked.extend(writes);
+    }
+
+    /// The recovered cluster has the old one's writes up to some revision, and none that was not committed. Gives how
+    /// long before the loss the oldest write that it lacks was acknowledged.
+    pub fn check_total_loss(&mut self, cluster: &Cluster, size: usize, loss: &TotalLoss) -> Duration {
+        let mut writes = std::mem::take(&mut self.checked);
+        writes.extend(self.new_writes(size));
+        let before = std::mem::replace(&mut self.cluster_id, cluster.entries(0)[0].cluster_id);
+        assert_ne!(self.cluster_id, before, "no new cluster was founded");
+
+        let is_new = |write: &&Write| write.cluster_id == self.cluster_id;
+        let first_new = writes.iter().filter(is_new).map(|write| write.revision).min().unwrap();
+        let mut recovered = stored_on(cluster, 0, 0);
+        recovered.retain(|_, revision| *revision < first_new - REVISION_BUMP / 2);
+        let never_committed: Vec<_> = recovered.keys().filter(|key| !loss.on_a_majority.contains(*key)).collect();
+        assert!(never_committed.is_empty(), "most disks never held {never_committed:?}");
+
+        let reached = recovered.values().copied().max().unwrap_or(0);
+        let lost: Vec<_> = writes.extract_if(.., |write| !is_new(&&*write) && write.revision > reached).collect();
+        self.lost_in_disasters += lost.len();
+        all_hold(cluster, size, &writes, 0);
+        hashes_agree(cluster, size);
+        self.checked = writes;
+        lost.iter().map(|write| loss.at.saturating_duration_since(write.at)).max().unwrap_or_default()
+    }
+
+    fn new_writes(&mut self, size: usize) -> Vec<Write> {
+        // Every member takes writes, and the next round finds some in each WAL.
+        self.writers[..size].iter().for_each(Writer::makes_progress);
+        let mut writes = Vec::new();
+        for (writer, seen) in self.writers.iter().zip(&mut self.seen) {
+            let new = writer.since(*seen);
+            *seen += new.len();
+            writes.extend(new);
+        }
+        writes
     }
 
     /// Checks the whole run again. Gives the writes that were acknowledged, and those lost in disasters.

@@ -86,8 +86,8 @@ pub fn fill_disk(member: &Member) {
 }
 
 pub fn free_disk(member: &Member) {
-    std::fs::remove_file(member.data_dir().join("ballast")).unwrap();
-    if member.disk.is_none() {
+    let was_full = std::fs::remove_file(member.data_dir().join("ballast")).is_ok();
+    if was_full && member.disk.is_none() {
         resize_tmpfs(member, DISK_BYTES);
     }
 }

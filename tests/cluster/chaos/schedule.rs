@@ -31,6 +31,8 @@ pub enum Fault {
     Scale(usize),
     /// A power cut, in which these members, a majority, lose their disks.
     Disaster(Vec<usize>),
+    /// Every member is killed at once, and loses its disk.
+    TotalLoss,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -104,6 +106,24 @@ impl Schedule {
             waves.push(self.wave(Vec::new()));
         }
         waves
+    }
+
+    /// Every disk is lost, most often while one member has another fault. The store stays well, and so does a majority,
+    /// since no write can be shipped without them.
+    pub fn total_loss(&mut self) -> Vec<Wave> {
+        let members = self.shuffled(0);
+        let other = match self.random.u8(..10) {
+            0 | 1 => Some(Fault::Kill(members[0])),
+            2 => Some(Fault::Pause(members[0])),
+            3 | 4 => Some(Fault::Partition(vec![members[0]])),
+            5 => Some(Fault::OneWay(members[0], members[1])),
+            6 => Some(Fault::FullDisk(members[0])),
+            7 => Some(Fault::Throttle(members[0], self.random.u32(2..=20))),
+            _ => None,
+        };
+        let mut faults = Vec::from_iter(other.map(|fault| (fault, Duration::from_millis(self.random.u64(..4000)))));
+        faults.push((Fault::TotalLoss, Duration::ZERO));
+        vec![Wave { faults, respite: Duration::ZERO }]
     }
 
     /// Adds faults that cost no disk.

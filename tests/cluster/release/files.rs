@@ -78,6 +78,29 @@ fn restores_a_released_snapshot(mut cluster: Cluster) -> String {
 }
 
 #[test]
+fn the_builds_take_turns_on_a_store_with_a_shipped_log() {
+    let mut cluster = crate::backups::shipping_cluster(1, main_etcd(), Security::Plain);
+    cluster.form_until_ready(1);
+    crate::backups::is_shipped(&cluster, cluster.put(0, "key", "in the log"));
+
+    // The release ships nothing, so its snapshot is past the end of the log.
+    Build::Released.install_on_all(cluster.stop(0..1, SIGTERM));
+    cluster.form_until_ready(1);
+    cluster.put(0, "key", "in the release's snapshot");
+    cluster.save(0);
+    cluster[0].run(&["snapshot", "verify"]).succeeds();
+    for build in [Build::Current, Build::Released, Build::Current] {
+        let saved = cluster.get(0, "key");
+        build.install_on_all(cluster.stop(0..1, SIGKILL).wipe(0..1));
+        cluster.form_until_ready(1);
+        assert_eq!(cluster.get(0, "key"), saved, "{build:?}");
+        let revision = cluster.put(0, "key", "");
+        cluster.put(0, "key", &format!("after revision {revision}"));
+        cluster.save(0);
+    }
+}
+
+#[test]
 fn a_stores_marker_keeps_an_empty_cluster_from_being_founded() {
     let mut cluster = Build::Released.cluster(1, Security::Plain);
     cluster.set("ETCD_DISASTER_RECOVERY", "yes").form_until_ready(1);
