@@ -98,7 +98,8 @@ pub fn huge_in_memory() {
             let mut cluster = snapshot.empty_cluster();
             cluster.list(0..1);
             let file = std::fs::File::open(&snapshot.path).unwrap();
-            std::io::copy(&mut &file, &mut std::io::sink()).unwrap();
+            // A machine that recovers has not read the snapshot before.
+            posix_fadvise(&file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED).unwrap();
             let read_before = mebibytes_read();
             let recovering = time_recovery_of(1, side, &mut cluster, &snapshot.path).last;
             posix_fadvise(&file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED).unwrap();
@@ -178,6 +179,7 @@ impl Snapshot {
         cluster.set("ETCD_SNAPSHOTS_DIR", Path::new(&self.path).parent().unwrap());
         // Each run is the first recovery from this snapshot, so no earlier one's marker stays.
         let _first_has_none = std::fs::remove_file(Path::new(&self.path).with_file_name(".etcd-init/cluster.json"));
+        let _nor_a_timeline = std::fs::remove_dir_all(Path::new(&self.path).with_file_name(".etcd-init/timelines"));
         nix::unistd::sync();
         cluster
     }

@@ -5,6 +5,7 @@ mod checking;
 mod large;
 mod measure;
 mod running;
+mod shipping;
 mod side;
 mod snapshots;
 mod starting;
@@ -39,6 +40,10 @@ const PARTS: &[Part] = &[
     Part { name: "probe", run: running::probe },
     Part { name: "alarm", run: running::alarm },
     Part { name: "snapshot", run: snapshots::save_and_restore },
+    Part { name: "shipping", run: shipping::throughput },
+    Part { name: "store-down", run: shipping::memory_with_store_down },
+    Part { name: "requests", run: shipping::requests },
+    Part { name: "replay", run: shipping::replay },
     Part { name: "check", run: checking::wal_and_db },
 ];
 

@@ -8,8 +8,8 @@ use crate::support::*;
 use crate::table::{print_line, summary};
 
 const PAIRS: usize = 60;
-/// The two-sided 95% point of Student's t, for that many pairs.
-const T_95: f64 = 2.0;
+/// The two-sided 95% point of Student's t, for 40 pairs and more.
+const T_95: f64 = 2.02;
 const BURST: Duration = Duration::from_millis(400);
 const CALLERS: usize = 64;
 
@@ -26,7 +26,7 @@ pub fn in_pairs() {
         let turns = [a, b, b, a, b, a, a, b];
         for side in turns {
             let cluster = clusters.of(side);
-            *writes.of(side) += block_on(load_leader(cluster, cluster.leader(3)));
+            *writes.of(side) += block_on(load_leader(cluster, cluster.leader(3), BURST));
         }
         let loaded = BURST * turns.len() as u32 / 2;
         for side in [a, b] {
@@ -45,7 +45,7 @@ pub fn in_pairs() {
 }
 
 /// Ratios are averaged as logarithms, so that neither side is favoured.
-fn interval(ratios: &[f64]) -> String {
+pub fn interval(ratios: &[f64]) -> String {
     let count = ratios.len() as f64;
     let mean = ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / count;
     let variance = ratios.iter().map(|ratio| (ratio.ln() - mean).powi(2)).sum::<f64>() / (count - 1.0);
@@ -55,9 +55,9 @@ fn interval(ratios: &[f64]) -> String {
 }
 
 /// Gives the number of writes that the leader took.
-async fn load_leader(cluster: &Cluster, leader: usize) -> usize {
+pub async fn load_leader(cluster: &Cluster, leader: usize, burst: Duration) -> usize {
     let etcd = cluster.access.connect(cluster[leader].client_url()).await.unwrap();
-    let end = Instant::now() + BURST;
+    let end = Instant::now() + burst;
     let caller = async |number: usize| {
         let mut client = etcd.kv_client();
         let mut writes = 0;
