@@ -10,8 +10,6 @@ use crate::support::*;
 
 /// Well inside gRPC's 4 MiB.
 const KEYS_PER_READ: i64 = 10_000;
-/// What a recovery adds to the revision.
-const REVISION_BUMP: i64 = 1_000_000_000;
 
 pub struct History {
     /// One for each member, so that each side of a partition has a client.
@@ -63,9 +61,13 @@ impl History {
         assert_ne!(self.cluster_id, before, "no new cluster was founded");
 
         let is_new = |write: &&Write| write.cluster_id == self.cluster_id;
-        let first_new = writes.iter().filter(is_new).map(|write| write.revision).min().unwrap();
+        // That key is a recovered cluster's first write.
+        let lineage = async |mut etcd: etcd_client::Client| {
+            Ok(etcd.get("/etcd-init/lineage", None).await?.kvs()[0].mod_revision())
+        };
+        let founded_at = eventually("a read", || cluster.access.call(cluster[0].client_url(), lineage));
         let mut recovered = stored_on(cluster, 0, 0);
-        recovered.retain(|_, revision| *revision < first_new - REVISION_BUMP / 2);
+        recovered.retain(|_, revision| *revision < founded_at);
         let never_committed: Vec<_> = recovered.keys().filter(|key| !loss.on_a_majority.contains(*key)).collect();
         assert!(never_committed.is_empty(), "most disks never held {never_committed:?}");
 
