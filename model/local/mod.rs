@@ -8,6 +8,7 @@ pub mod ahead;
 pub mod blocked_copy;
 pub mod committed;
 pub mod corruption;
+pub mod credentials;
 pub mod late_domain;
 pub mod moved_learner;
 pub mod namesakes;

@@ -295,6 +295,12 @@ mutants! {
         the_base_before_the_window_stays: local::shipped_log::search_windows;
         a_replay_ends_at_the_last_checkpoint_that_held: local::shipped_log::search_divergences;
         only_a_survivor_that_reaches_as_far_spares_a_replay: crate::ranking::search_shipped_logs;
+        a_password_is_rotated_only_if_asked: local::credentials::search_rotations;
+        a_stale_password_file_undoes_no_rotation: local::credentials::search_rotations;
+        a_restart_spares_quorum: local::credentials::search_restarts;
+        members_restart_one_at_a_time: local::credentials::search_restarts;
+        only_what_was_declared_is_removed: local::credentials::search_users;
+        an_older_users_file_waits: local::credentials::search_late_files;
         the_inits_own_keys_are_not_written_back: local::undo::search;
         a_key_whose_lease_is_gone_is_not_written_back: local::undo::search;
     }

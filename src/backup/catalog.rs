@@ -27,6 +27,8 @@ pub struct Catalog {
     scratch: Box<dyn Fn() -> PathBuf + Send>,
     pub progress: Option<OnProgress>,
     known: HashMap<Item, Entry>,
+    /// Of the keys that `known` was found with.
+    keys_edition: u64,
     last_opened: Option<Opened>,
     pub(super) seen_timelines: HashMap<String, SeenTimeline>,
 }
@@ -86,6 +88,7 @@ impl Catalog {
     ) -> Result<Self> {
         Ok(Self {
             store: Store::new(location, &settings, pulse)?,
+            keys_edition: settings.init.snapshots.keys.edition(),
             settings,
             scratch: Box::new(scratch),
             progress: None,
@@ -97,6 +100,10 @@ impl Catalog {
 
     /// Reads sidecars, and a few pages of plain files.
     pub(super) fn entries(&mut self) -> Result<Vec<Entry>> {
+        let edition = self.settings.init.snapshots.keys.edition();
+        if std::mem::replace(&mut self.keys_edition, edition) != edition {
+            self.known.retain(|_, entry| !matches!(entry.problem, Some(Problem::Locked { .. })));
+        }
         let mut entries = Vec::new();
         for item in self.store.list()? {
             entries.push(match self.remembered(&item) {
@@ -184,7 +191,11 @@ impl Catalog {
     }
 
     fn opener(&self) -> Opener<'_> {
-        Opener { store: &self.store, keys: &self.settings.init.snapshots.keys, on_progress: self.progress.as_ref() }
+        Opener {
+            store: &self.store,
+            keys: self.settings.init.snapshots.keys.get(),
+            on_progress: self.progress.as_ref(),
+        }
     }
 
     fn verify(&self, name: &str, claimed: Option<&SnapshotMetadata>) -> Result<Opened, Problem> {

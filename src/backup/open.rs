@@ -83,7 +83,7 @@ pub fn read_metadata(file: File, claimed: Option<&SnapshotMetadata>) -> Result<S
 
 pub struct Opener<'a> {
     pub store: &'a Store,
-    pub keys: &'a Keys,
+    pub keys: Keys,
     pub on_progress: Option<&'a OnProgress>,
 }
 
@@ -181,7 +181,7 @@ impl Opener<'_> {
             ),
             _ => Problem::Damaged(format!("it is truncated or altered ({error})")),
         };
-        let (start, mut snapshot) = pack::unpack(stored, self.keys).and_then(pack::peek).map_err(undecodable)?;
+        let (start, mut snapshot) = pack::unpack(stored, &self.keys).and_then(pack::peek).map_err(undecodable)?;
         if !has_magic(&start) {
             return Err(Problem::Damaged(
                 if start.is_empty() { "it is empty" } else { "it is not an etcd snapshot" }.into(),

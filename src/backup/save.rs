@@ -38,7 +38,7 @@ pub fn save(
     stream: impl FnOnce(&mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()>,
 ) -> Result<Saved> {
     let compress = init.snapshots.compress;
-    let keys = &init.snapshots.keys;
+    let keys = &init.snapshots.keys.get();
     let is_encrypted = !keys.recipients.is_empty();
     let name = &choose_name(store, naming, Layers { is_compressed: compress, is_encrypted })?;
 

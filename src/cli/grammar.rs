@@ -61,7 +61,7 @@ pub enum Command {
     Config(EtcdFlags),
     /// Check the settings, prepare the volume, and return
     Setup,
-    /// Show the members, and this volume's set-aside data
+    /// Say whether the cluster is well, and if not, what to do
     Status(Format),
     /// Exit 0 if this member passes the probe
     Health {
@@ -89,6 +89,8 @@ pub enum Command {
     /// Recover by hand: found a new cluster from the freshest copy, or from one that you name
     #[command(after_help = RESET_EXAMPLES)]
     Reset(Reset),
+    /// Make ETCD_ROOT_PASSWORD root's password in a running cluster whose password is lost
+    ResetPassword(Consent),
     /// Save, check, read, restore and prune backups
     #[command(subcommand, after_help = SNAPSHOT_EXAMPLES)]
     Snapshot(Snapshot),
@@ -100,7 +102,12 @@ pub enum Command {
     #[command(subcommand)]
     SetAside(SetAside),
     /// From a pod, create a Secret with a random `password` and `token-key`, unless it exists
-    CreateSecret { name: String },
+    CreateSecret {
+        name: String,
+        /// For an application: with this `username`, and no `token-key`
+        #[arg(long)]
+        user: Option<String>,
+    },
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  etcd-init completions bash >/etc/bash_completion.d/etcd-init")]
     Completions { shell: clap_complete::Shell },

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::live::Live;
 use super::report::Report;
 use super::s3::S3;
 use super::snapshots::Snapshots;
@@ -19,7 +20,7 @@ const DEFAULT_STOP_TIMEOUT: Duration = Duration::from_secs(8);
 const DEFAULT_LEARNER_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_PREUPGRADE_TIMEOUT: Duration = Duration::from_secs(60);
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Password(pub(super) String);
 
 impl Password {
@@ -37,7 +38,9 @@ impl fmt::Debug for Password {
 #[derive(Clone, Debug)]
 pub struct InitSettings {
     pub allow_no_authentication: bool,
-    pub root_password: Option<Password>,
+    pub root_password: Option<Live<Password>>,
+    pub rotates_root_password: bool,
+    pub users_file: Option<PathBuf>,
     pub static_membership: bool,
     pub paused: bool,
     pub recovery: bool,
@@ -74,7 +77,9 @@ impl InitSettings {
         let skip_client_verification = skips_client_verification(&mut typed);
         Self {
             allow_no_authentication: typed.switch(variables::ALLOW_NONE_AUTHENTICATION),
-            root_password: typed.text(variables::ETCD_ROOT_PASSWORD).map(Password),
+            root_password: Live::read(&mut typed, &[variables::ETCD_ROOT_PASSWORD], root_password),
+            rotates_root_password: typed.switch(variables::ETCD_INIT_ROTATE_ROOT_PASSWORD),
+            users_file: typed.path(variables::ETCD_INIT_USERS_FILE),
             static_membership: typed.switch(variables::ETCD_DISABLE_PRESTOP),
             paused: typed.switch(variables::ETCD_INIT_PAUSE),
             recovery: typed.switch(variables::ETCD_DISASTER_RECOVERY),
@@ -99,6 +104,10 @@ impl InitSettings {
             debug: typed.switch(variables::BITNAMI_DEBUG),
         }
     }
+}
+
+fn root_password(typed: &mut Typed) -> Option<Password> {
+    typed.text(variables::ETCD_ROOT_PASSWORD).map(Password)
 }
 
 fn standby_learners(text: &str) -> Result<StandbyLearners, String> {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::init::Password;
+use super::live::Live;
 use super::report::Report;
 use super::typed::Typed;
 use super::{value, variables};
@@ -25,11 +26,7 @@ pub struct S3 {
 
 #[derive(Clone, Debug)]
 pub enum Credentials {
-    Keys {
-        id: String,
-        secret: Password,
-        token: Option<Password>,
-    },
+    Keys(Live<AccessKey>),
     WebIdentity {
         role: String,
         token_file: String,
@@ -43,6 +40,13 @@ pub enum Credentials {
     },
     /// The user must name this, so that a forgotten key is an error and not a call to a metadata address.
     Instance,
+}
+
+#[derive(Clone)]
+pub struct AccessKey {
+    pub id: String,
+    pub secret: Password,
+    pub token: Option<Password>,
 }
 
 impl S3 {
@@ -97,7 +101,8 @@ fn proxy(text: &str) -> Result<Password, String> {
 
 fn credentials(typed: &mut Typed) -> Option<Credentials> {
     const KINDS: [&str; 4] = ["keys", "web-identity", "container", "instance"];
-    let keys = keys(typed);
+    let of_key = [variables::AWS_ACCESS_KEY_ID, variables::AWS_SECRET_ACCESS_KEY, variables::AWS_SESSION_TOKEN];
+    let keys = Live::read(typed, &of_key, access_key).map(Credentials::Keys);
     let web = web_identity(typed);
     let container = container(typed);
     let chosen = match typed.get(variables::ETCD_INIT_S3_CREDENTIALS, |text| value::choice(text, &KINDS)) {
@@ -117,8 +122,8 @@ fn credentials(typed: &mut Typed) -> Option<Credentials> {
     chosen
 }
 
-fn keys(typed: &Typed) -> Option<Credentials> {
-    Some(Credentials::Keys {
+fn access_key(typed: &mut Typed) -> Option<AccessKey> {
+    Some(AccessKey {
         id: typed.text(variables::AWS_ACCESS_KEY_ID)?,
         secret: Password(typed.text(variables::AWS_SECRET_ACCESS_KEY)?),
         token: typed.text(variables::AWS_SESSION_TOKEN).map(Password),

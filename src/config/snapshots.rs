@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::live::Live;
 use super::location::Location;
 use super::report::Subject;
 use super::typed::Typed;
@@ -22,7 +23,7 @@ pub struct Snapshots {
     pub window: Option<Duration>,
     pub retention: Retention,
     pub compress: bool,
-    pub keys: Keys,
+    pub keys: Live<Keys>,
 }
 
 #[derive(Clone, Default)]
@@ -45,7 +46,8 @@ impl Snapshots {
         let retention = retention(typed);
         let compression =
             typed.get(variables::ETCD_INIT_SNAPSHOT_COMPRESSION, |text| value::choice(text, &["none", "zstd"]));
-        let keys = keys(typed);
+        let of_keys = [variables::ETCD_INIT_SNAPSHOT_IDENTITY, variables::ETCD_INIT_SNAPSHOT_RECIPIENTS];
+        let keys = Live::read(typed, &of_keys, |typed| Some(keys(typed))).expect("there may be no keys");
         let interval = typed.get(variables::ETCD_INIT_SNAPSHOT_INTERVAL, value::interval).flatten();
         let window = typed.get(variables::ETCD_INIT_BACKUP_WINDOW, window).flatten();
         Self { store, startup, interval, window, retention, compress: compression == Some("zstd"), keys }

@@ -156,7 +156,7 @@ fn a_device_or_a_link_is_the_users_though_it_reads_as_empty() {
 fn a_file_variable_beats_the_plain_one_and_loses_its_newline() {
     let file = file_with(" pa ss\r\n");
     let (settings, _) = load(&[("ETCD_ROOT_PASSWORD", "other"), ("ETCD_ROOT_PASSWORD_FILE", path_of(&file))], &[]);
-    assert_eq!(settings.init.root_password.as_ref().unwrap().expose(), " pa ss");
+    assert_eq!(settings.init.root_password.as_ref().unwrap().get().expose(), " pa ss");
     assert!(!format!("{settings:?}").contains("pa ss"));
 }
 
@@ -258,7 +258,7 @@ fn snapshot_and_upkeep_settings_take_ordinary_spellings() {
     }
     let identity = age::x25519::Identity::generate();
     let text = format!("# created today\r\n{}\r\n", age::secrecy::ExposeSecret::expose_secret(&identity.to_string()));
-    assert_eq!(own("ETCD_INIT_SNAPSHOT_IDENTITY", &text).snapshots.keys.recipients.len(), 1);
+    assert_eq!(own("ETCD_INIT_SNAPSHOT_IDENTITY", &text).snapshots.keys.get().recipients.len(), 1);
 }
 
 #[test]

@@ -26,10 +26,13 @@ const IGNORED: &[&str] = &[
 /// etcd reads this from its environment and from nowhere else.
 pub const PASSED_TO_ETCD: &str = "ETCD_UNSUPPORTED_ARCH";
 
+#[derive(Clone)]
 pub struct Var {
     pub text: String,
     /// The name as the user wrote it, with any `_FILE`.
     pub origin: String,
+    /// Where the text was read from, for a `_FILE`.
+    path: Option<String>,
 }
 
 /// A variable that sets one of etcd's options.
@@ -45,7 +48,7 @@ struct FileVar {
     path: String,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Vars(BTreeMap<String, Var>);
 
 impl Vars {
@@ -67,7 +70,7 @@ impl Vars {
                 continue;
             }
             match name.strip_suffix("_FILE") {
-                _ if is_known(&name) => vars.insert(&name, &name, value, report),
+                _ if is_known(&name) => vars.insert(&name, &name, value, None, report),
                 _ if IGNORED.contains(&&*name) => ignored.push(name.into_owned()),
                 Some(base) if is_known(base) => {
                     files.push(FileVar { name: base.to_owned(), path: unquote(&name, value, report) })
@@ -97,7 +100,7 @@ impl Vars {
             Ok(text) if text.trim().is_empty() && handling(&name).is_secret => {
                 report.error(subject, "the file is empty; put the value in it, or unset the variable");
             }
-            Ok(text) => self.insert(&name, &origin, text.trim_end_matches(['\r', '\n']), report),
+            Ok(text) => self.insert(&name, &origin, text.trim_end_matches(['\r', '\n']), Some(path), report),
             Err(error) => report.error(
                 subject,
                 format!("cannot read the file: {error}; mount it readable for this user, or unset the variable"),
@@ -105,19 +108,41 @@ impl Vars {
         }
     }
 
-    fn insert(&mut self, name: &str, origin: &str, value: &str, report: &mut Report) {
+    fn insert(&mut self, name: &str, origin: &str, value: &str, path: Option<String>, report: &mut Report) {
         let text = match handling(name).cleaning {
             Cleaning::Verbatim => value.to_owned(),
             Cleaning::Trim => value.trim().to_owned(),
             Cleaning::TrimAndUnquote => unquote(origin, value, report),
         };
         if !text.is_empty() {
-            self.0.insert(name.to_owned(), Var { text, origin: origin.to_owned() });
+            self.0.insert(name.to_owned(), Var { text, origin: origin.to_owned(), path });
         }
     }
 
     pub fn get(&self, variable: Variable) -> Option<&Var> {
         self.0.get(variable.name())
+    }
+
+    pub fn only(&self, variables: &[Variable]) -> Self {
+        Self(variables.iter().filter_map(|one| Some((one.name().to_owned(), self.get(*one)?.clone()))).collect())
+    }
+
+    pub fn has_file(&self) -> bool {
+        self.0.values().any(|var| var.path.is_some())
+    }
+
+    pub fn with_files_read_again(&self, report: &mut Report) -> Self {
+        let mut vars = self.clone();
+        for (name, path) in self.0.iter().filter_map(|(name, var)| Some((name.clone(), var.path.clone()?))) {
+            vars.insert_from_file(FileVar { name, path }, report);
+        }
+        vars
+    }
+
+    /// As the user wrote their names.
+    pub fn differing_from(&self, other: &Self) -> Vec<String> {
+        let differs = |(name, var): &(&String, &Var)| other.0.get(*name).is_none_or(|theirs| theirs.text != var.text);
+        self.0.iter().filter(differs).map(|(_, var)| var.origin.clone()).collect()
     }
 
     /// A later one wins: `ETCD_CFG_X` over `ETCD_X`, and a stable name over an experimental one.

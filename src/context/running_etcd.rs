@@ -9,7 +9,8 @@ use nix::unistd::Pid;
 use tokio::sync::Mutex;
 
 use super::Context;
-use crate::etcd::{Connector, DataDir, EtcdClient, EtcdError, LocalPort, LogEvents, Reached};
+use crate::etcd::{Connector, DataDir, EtcdClient, EtcdError, LocalPort, LogEvents, PrivateRoot, Reached};
+use crate::net::tls::TrustedFiles;
 use crate::protocol::upkeep::AlarmKind;
 use crate::protocol::{LocalMemberList, Reason};
 use crate::util::blocking::on_disk;
@@ -20,6 +21,10 @@ const GLANCE_TIMEOUT: Duration = Duration::from_secs(1);
 pub struct RunningEtcd {
     pid: Pid,
     pub events: LogEvents,
+    /// Set for a run that has no public client port, in which the root password is set.
+    pub private_root: Option<PrivateRoot>,
+    /// As they were just before etcd read them.
+    pub trusted_files: TrustedFiles,
     connector: Connector,
     /// Locked by the thread that reads it.
     data_dir: Arc<Mutex<DataDir>>,
@@ -50,6 +55,8 @@ impl RunningEtcd {
         Self {
             pid,
             events,
+            private_root: None,
+            trusted_files: TrustedFiles::default(),
             connector: context.connector.clone(),
             data_dir: Arc::new(Mutex::new(context.volume.data_dir.clone())),
             socket_dir,

@@ -5,9 +5,12 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Instant;
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 use super::RunningEtcd;
+use crate::config::Password;
+use crate::config::users::Declaration;
+use crate::etcd::HeldLock;
 use crate::protocol::{Mode, Reason};
 
 pub struct RuntimeStatus {
@@ -22,6 +25,7 @@ pub struct RuntimeStatus {
     /// How often each task that has ever been started has panicked.
     pub task_panics: RefCell<BTreeMap<&'static str, u64>>,
     pub backups: BackupStatus,
+    pub credentials: CredentialStatus,
     pub members_changed: Notify,
     /// Notified when a peer's reset asks this cluster to stop.
     pub reset_seen: Notify,
@@ -34,6 +38,31 @@ pub struct BackupStatus {
     pub failed_snapshots: Cell<u64>,
     pub failed_shipments: Cell<u64>,
     pub holes: Cell<u64>,
+}
+
+#[derive(Default)]
+pub struct CredentialStatus {
+    /// Why the configured root password is not the cluster's.
+    pub password_problem: RefCell<Option<String>>,
+    /// The next run of etcd is to have no public client port, and to take the init for root.
+    pub needs_private_root: Cell<bool>,
+    /// The last password that such a run was for, so that one which fails is not tried for ever.
+    pub tried_in_private: RefCell<Option<Password>>,
+    /// The last good users file, and when it was first seen, in Unix milliseconds.
+    pub users: watch::Sender<Option<(Declaration, i64)>>,
+    pub users_file_problem: RefCell<Option<String>>,
+    /// Why a leader cannot apply it.
+    pub users_problem: RefCell<Option<String>>,
+    /// What etcd's restart for a changed CA waits for.
+    pub pending_restart: RefCell<Option<String>>,
+    /// It is held until etcd serves again.
+    pub restart_lock: RefCell<Option<HeldLock>>,
+}
+
+impl CredentialStatus {
+    pub fn problem_with_users(&self) -> Option<String> {
+        self.users_file_problem.borrow().clone().or(self.users_problem.borrow().clone())
+    }
 }
 
 #[derive(Clone)]
@@ -52,6 +81,7 @@ impl Default for RuntimeStatus {
             learner_lags: RefCell::default(),
             task_panics: RefCell::default(),
             backups: BackupStatus::default(),
+            credentials: CredentialStatus::default(),
             members_changed: Notify::new(),
             reset_seen: Notify::new(),
         }
@@ -92,6 +122,7 @@ impl RuntimeStatus {
             self.waiting_since.set(Some(Instant::now()));
             self.note_plan(Mode::Wait, reason);
             self.learner_lags.take();
+            self.credentials.pending_restart.take();
         }
     }
 }

@@ -18,27 +18,15 @@ pub(super) const NO_TIMEOUT: Duration = Duration::MAX;
 pub struct EtcdClient {
     client: Client,
     /// The same connection, without the token.
-    anonymous: tonic::transport::Channel,
-    connector: Connector,
-}
-
-#[derive(prost::Message)]
-struct AuthenticateRequest {
-    #[prost(string, tag = "1")]
-    name: String,
-    #[prost(string, tag = "2")]
-    password: String,
-}
-
-#[derive(prost::Message)]
-struct AuthenticateResponse {
-    #[prost(string, tag = "2")]
-    token: String,
+    pub(super) anonymous: tonic::transport::Channel,
+    pub(super) connector: Connector,
+    /// A learner does not say whose it is, and could not check a password anyway.
+    pub(super) is_learner: bool,
 }
 
 impl EtcdClient {
     pub(super) fn new(client: Client, anonymous: tonic::transport::Channel, connector: Connector) -> Self {
-        Self { client, anonymous, connector }
+        Self { client, anonymous, connector, is_learner: false }
     }
 
     /// Makes `call`, and once more after a login if etcd asks for one.
@@ -80,28 +68,5 @@ impl EtcdClient {
             Ok(reply.map_err(etcd_client::Error::GRpcStatus)?.into_inner())
         })
         .await
-    }
-
-    /// Says whether authentication is on.
-    pub async fn log_in(&self) -> Result<bool, EtcdError> {
-        let password = self.connector.settings.init.root_password.as_ref().ok_or(EtcdError::PasswordMissing)?;
-        // etcd-client keeps its token to itself, and ours must serve other connections too.
-        let login = AuthenticateRequest { name: "root".to_owned(), password: password.expose().to_owned() };
-        let reply =
-            self.call_anonymously(CHANGE_TIMEOUT, "/etcdserverpb.Auth/Authenticate", tonic::Request::new(login));
-        let token = match reply.await {
-            Ok(AuthenticateResponse { token }) => Some(token.parse().map_err(|error| NetError::of(&error))?),
-            Err(error) if error.is(Refusal::AuthenticationOff) => None,
-            Err(error) if error.is(Refusal::AuthenticationFailed) => return Err(EtcdError::PasswordWrong),
-            Err(error) if error.is(Refusal::AskedALearner) => {
-                // A token is made by a raft entry, so a learner that got a raft snapshot knows only later ones.
-                self.connector.forget_token();
-                return Err(error);
-            }
-            Err(error) => return Err(error),
-        };
-        let is_on = token.is_some();
-        *self.connector.token() = token;
-        Ok(is_on)
     }
 }

@@ -4,14 +4,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use etcd_client::{Channel, Client};
-use http::HeaderValue;
 use hyper_util::rt::TokioIo;
 use tonic::transport::Endpoint;
 use tower::util::BoxCloneSyncService;
 use tower::{ServiceExt, service_fn};
 
+use super::login::Login;
 use super::{EtcdClient, EtcdError};
-use crate::config::{Settings, Side};
+use crate::config::{Password, Settings, Side};
 use crate::net::tls::{self, Target};
 use crate::net::{NetError, transport};
 use crate::protocol::url::Url;
@@ -23,23 +23,39 @@ const PING_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Clone)]
 pub struct Connector {
     pub(super) settings: Arc<Settings>,
-    /// One member's token works on all, even on learners, which cannot log anyone in.
-    token: Arc<Mutex<Option<HeaderValue>>>,
+    login: Arc<Mutex<Login>>,
 }
 
 impl Connector {
     pub fn new(settings: Arc<Settings>) -> Self {
-        Self { settings, token: Arc::default() }
+        Self { settings, login: Arc::default() }
     }
 
-    pub(super) fn token(&self) -> MutexGuard<'_, Option<HeaderValue>> {
-        self.token.lock().unwrap_or_else(PoisonError::into_inner)
+    /// For a server that may be a stranger.
+    pub fn without_password(&self) -> Self {
+        let mut settings = Settings::clone(&self.settings);
+        settings.init.root_password = None;
+        Self::new(Arc::new(settings))
+    }
+
+    pub(super) fn login(&self) -> MutexGuard<'_, Login> {
+        self.login.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The one that the last login took, unless it has been refused since.
+    pub fn proven_password(&self) -> Option<Password> {
+        self.login().proven.clone()
+    }
+
+    /// For when the cluster's password has been changed.
+    pub fn forget_refusal(&self) {
+        self.login().refused = None;
     }
 
     /// A simple token names a raft index. A cluster that is not there yet, as after a recovery, holds the call until
     /// it is.
     pub fn forget_token(&self) {
-        *self.token() = None;
+        self.login().token = None;
     }
 
     /// etcd drops a caller that pings too often, or with no call in flight.
@@ -69,7 +85,7 @@ impl Connector {
 
         let connector = self.clone();
         let add_token = move |mut request: http::Request<tonic::body::Body>| {
-            if let Some(token) = connector.token().clone() {
+            if let Some(token) = connector.login().token.clone() {
                 request.headers_mut().insert("token", token);
             }
             request

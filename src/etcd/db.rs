@@ -122,6 +122,15 @@ impl Db {
         Ok(names.into_inner())
     }
 
+    pub(super) fn values_in(&self, bucket: &str) -> io::Result<Vec<Vec<u8>>> {
+        let values = RefCell::new(Vec::new());
+        self.0.find_last(bucket, |pair| {
+            values.borrow_mut().push(pair.value);
+            None::<()>
+        })?;
+        Ok(values.into_inner())
+    }
+
     pub fn has_authentication(&self) -> io::Result<bool> {
         Ok(self.0.get("auth", "authEnabled")?.is_some_and(|value| value == [1]))
     }

@@ -27,7 +27,7 @@ pub enum Refusal {
     AuthenticationFailed,
     /// Of a user, a role, a member or a lease.
     AlreadyExists,
-    /// Of a member or a lease.
+    /// Of a member, a lease, a role or a grant.
     NotFound,
     EmptyKey,
     LearnerBehind,
@@ -50,6 +50,8 @@ const REFUSALS: &[(&str, Refusal)] = &[
     ("invalid auth token", Refusal::NeedsLogin),
     ("permission denied", Refusal::NeedsLogin),
     ("user name not found", Refusal::NeedsLogin),
+    ("role name not found", Refusal::NotFound),
+    ("is not granted", Refusal::NotFound),
     ("auth store is old", Refusal::NeedsLogin),
     ("header is old", Refusal::NeedsLogin),
     ("authentication is not enabled", Refusal::AuthenticationOff),
@@ -116,7 +118,7 @@ impl From<etcd_client::Error> for EtcdError {
         match error {
             etcd_client::Error::GRpcStatus(status) if status.source().is_none() => Self::refused(status.message()),
             etcd_client::Error::GRpcStatus(status) => match NetError::of(&status) {
-                tls @ NetError::Tls(_) => tls.into(),
+                tls @ (NetError::Tls(_) | NetError::CertificateRefused(_)) => tls.into(),
                 // The words for this vary with timing. It is also how a waiting room ends a gRPC call.
                 _ => Self::unreachable("its client port closed the connection"),
             },

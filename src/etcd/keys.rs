@@ -5,6 +5,7 @@ use etcd_client::{Client, Compare, CompareOp, GetOptions, KeyValue, PutOptions, 
 use super::client::{CHANGE_TIMEOUT, NO_TIMEOUT};
 use super::{EtcdClient, EtcdError};
 use crate::protocol::undo::KeyState;
+use crate::protocol::users::KeyRange;
 
 /// With etcd's usual limit on a value, a page has under 200 MiB.
 const KEYS_PER_PAGE: i64 = 128;
@@ -14,12 +15,6 @@ fn state(pair: &KeyValue) -> KeyState {
     KeyState { key: pair.key().to_vec(), value: pair.value().to_vec(), lease: pair.lease(), mod_revision }
 }
 
-/// The first key that is past all with this prefix. A zero byte stands for no end.
-fn end_of(prefix: &[u8]) -> Vec<u8> {
-    let Some(last) = prefix.iter().rposition(|byte| *byte < u8::MAX) else { return vec![0] };
-    [&prefix[..last], &[prefix[last] + 1]].concat()
-}
-
 impl EtcdClient {
     /// The next keys with that prefix, in order, as of `revision`. That is 0 for now. None are left once this is empty.
     pub async fn page(&self, prefix: &[u8], after: Option<&[u8]>, revision: u64) -> Result<Vec<KeyState>, EtcdError> {
@@ -27,7 +22,7 @@ impl EtcdClient {
             None if !prefix.is_empty() => prefix.to_vec(),
             after => [after.unwrap_or_default(), &[0]].concat(),
         };
-        let options = GetOptions::new().with_range(end_of(prefix)).with_limit(KEYS_PER_PAGE);
+        let options = GetOptions::new().with_range(KeyRange::with_prefix(prefix).end).with_limit(KEYS_PER_PAGE);
         self.read(&from, &options.with_revision(revision.cast_signed())).await
     }
 

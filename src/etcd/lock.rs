@@ -26,6 +26,7 @@ const SURELY_HELD_FOR: Duration = Duration::from_secs(10);
 pub enum Lock {
     Leaving = 0x6574_6364_696e_6974,
     Defragmenting,
+    Restarting,
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,6 +50,7 @@ impl Lock {
         match self {
             Self::Leaving => "/etcd-init/locks/leaving",
             Self::Defragmenting => "/etcd-init/locks/defragmenting",
+            Self::Restarting => "/etcd-init/locks/restarting",
         }
     }
 }

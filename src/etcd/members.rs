@@ -170,7 +170,7 @@ impl EtcdClient {
     }
 
     /// For a client of the leader.
-    pub(super) async fn move_leader(&self, successor: u64) -> Result<(), EtcdError> {
+    pub async fn move_leader(&self, successor: u64) -> Result<(), EtcdError> {
         self.call(CHANGE_TIMEOUT, |mut etcd| async move { etcd.move_leader(successor).await }).await.map(drop)
     }
 

@@ -1,5 +1,6 @@
 //! All that the init knows of etcd: its API and errors, its log lines, its files, and what each version can do.
 
+mod accounts;
 mod auth;
 mod binary;
 mod bolt;
@@ -9,6 +10,7 @@ mod connector;
 mod damage;
 mod data_dir;
 mod db;
+mod declared;
 mod entry_kind;
 mod error;
 mod feed;
@@ -23,11 +25,13 @@ mod log_events;
 mod log_forwarder;
 pub mod log_lines;
 mod log_outputs;
+mod login;
 mod maintenance;
 mod mark;
 mod members;
 mod metrics;
 pub mod peer_port;
+mod private_root;
 #[cfg(test)]
 mod properties;
 mod raft_request;
@@ -40,6 +44,7 @@ pub mod token;
 mod v2;
 mod wal;
 
+pub use accounts::StoredAccounts;
 pub use binary::Binary;
 pub use bolt::{has_magic, size_in_meta_page};
 pub use client::EtcdClient;
@@ -59,6 +64,7 @@ pub use log_forwarder::LogForwarder;
 pub use log_lines::SnapshotStage;
 pub use mark::{Mark, Receipt};
 pub use members::ClusterState;
+pub use private_root::PrivateRoot;
 pub use reach::{Reached, Voter};
 pub use restore::{Restore, RestoreTool};
 pub use status::MemberStatus;

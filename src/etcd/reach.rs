@@ -2,6 +2,7 @@
 //! is checked against the member or cluster that was meant.
 
 use futures_util::StreamExt;
+use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 
 use super::{Connector, EtcdClient, EtcdError, MemberStatus};
@@ -9,7 +10,7 @@ use crate::net::tls::Target;
 use crate::net::{NetError, dns};
 use crate::protocol::shrink::Departure;
 use crate::protocol::url::{Scheme, Url};
-use crate::protocol::{ConfirmedMemberList, LocalMemberList, Member, voters};
+use crate::protocol::{ConfirmedMemberList, Identity, LocalMemberList, Member, voters};
 
 /// A voter that has shown a quorum, and the member list as it then stood.
 pub struct Voter {
@@ -35,18 +36,39 @@ impl Connector {
     /// A voter of the cluster that gave this list.
     pub async fn voter_among(&self, list: &LocalMemberList) -> Result<Voter, EtcdError> {
         let urls: Vec<_> = voters(&list.members).flat_map(client_urls).collect();
-        self.first_success(&urls, async |client| {
+        self.voter_of(list.cluster_id, &urls).await
+    }
+
+    async fn voter_of(&self, cluster_id: u64, urls: &[Url]) -> Result<Voter, EtcdError> {
+        let check = |found| (found == cluster_id).then_some(()).ok_or_else(another_cluster);
+        self.first_success(urls, async |mut client| {
+            self.identity_if_needed(&mut client).await?.map_or(Ok(()), |found| check(found.cluster_id))?;
             let voter = Voter::confirm(client).await?;
-            if voter.list.cluster_id != list.cluster_id {
-                return Err(EtcdError::unreachable("its client URL leads to another cluster"));
-            }
-            Ok(voter)
+            check(voter.list.cluster_id).map(|()| voter)
         })
         .await
     }
 
+    /// With no password there is nothing to keep from a stranger, and the answer itself shows who gave it.
+    async fn identity_if_needed(&self, client: &mut EtcdClient) -> Result<Option<Identity>, EtcdError> {
+        if self.settings.init.root_password.is_some() { client.identify().await } else { Ok(None) }
+    }
+
+    /// For a caller that knows only addresses. Its cluster is the one that most of those lead to.
     pub async fn voter_at(&self, urls: &[Url]) -> Result<Voter, EtcdError> {
-        self.first_success(urls, Voter::confirm).await
+        if self.settings.init.root_password.is_none() {
+            return self.first_success(urls, Voter::confirm).await;
+        }
+        let identify = async |url| self.connect(url, Target::Other).await?.identify().await;
+        let (found, errors): (Vec<_>, Vec<_>) =
+            join_all(urls.iter().map(identify)).await.into_iter().partition(Result::is_ok);
+        let clusters: Vec<_> = found.into_iter().flatten().flatten().map(|identity| identity.cluster_id).collect();
+        let is_most = |id: &&u64| 2 * clusters.iter().filter(|other| other == id).count() > clusters.len();
+        match clusters.iter().find(is_most) {
+            Some(cluster_id) => self.voter_of(*cluster_id, urls).await,
+            None if clusters.is_empty() => Err(most_telling(errors.into_iter().filter_map(Result::err))),
+            None => Err(EtcdError::Unexpected("the members' names lead to different clusters".to_owned())),
+        }
     }
 
     /// For a Job, which knows the members only by `ETCD_CLUSTER_DOMAIN`.
@@ -70,12 +92,12 @@ impl Connector {
     }
 
     pub async fn reach(&self, member: &Member) -> Result<Reached, EtcdError> {
-        self.first_success(&client_urls(member), async |client| {
+        self.first_success(&client_urls(member), async |mut client| {
+            let another_member = || EtcdError::unreachable("its client URL leads to another member");
+            let check = |found| (found == member.id).then_some(()).ok_or_else(another_member);
+            self.identity_if_needed(&mut client).await?.map_or(Ok(()), |found| check(found.member_id))?;
             let status = client.status().await?;
-            if status.member_id != member.id {
-                return Err(EtcdError::unreachable("its client URL leads to another member"));
-            }
-            Ok(Reached { client, status })
+            check(status.member_id).map(|()| Reached { client, status })
         })
         .await
     }
@@ -113,10 +135,18 @@ impl Connector {
                 Err(error) => errors.push(error),
             }
         }
-        // The text breaks ties, so that a lasting state gives one log line whichever member answers first.
-        let most_telling = errors.into_iter().min_by_key(|error| (vagueness(error), error.to_string()));
-        Err(most_telling.unwrap_or_else(|| EtcdError::unreachable("no voter has a client URL")))
+        Err(most_telling(errors.into_iter()))
     }
+}
+
+fn another_cluster() -> EtcdError {
+    EtcdError::unreachable("its client URL leads to another cluster")
+}
+
+/// The text breaks ties, so that a lasting state gives one log line whichever member answers first.
+fn most_telling(errors: impl Iterator<Item = EtcdError>) -> EtcdError {
+    let error = errors.min_by_key(|error| (vagueness(error), error.to_string()));
+    error.unwrap_or_else(|| EtcdError::unreachable("no voter has a client URL"))
 }
 
 fn vagueness(error: &EtcdError) -> u8 {
@@ -124,7 +154,7 @@ fn vagueness(error: &EtcdError) -> u8 {
         EtcdError::PasswordMissing | EtcdError::PasswordWrong => 0,
         EtcdError::Refused { .. } | EtcdError::Unexpected(_) => 1,
         EtcdError::Net(NetError::Timeout) => 2,
-        EtcdError::Net(NetError::Tls(_)) => 3,
+        EtcdError::Net(NetError::Tls(_) | NetError::CertificateRefused(_)) => 3,
         EtcdError::Net(NetError::Unreachable(_)) => 4,
     }
 }

@@ -27,6 +27,7 @@ pub(super) async fn render(health: &Rc<Health>) -> prometheus::Result<String> {
     metrics.add_member(context, set_aside, &expiries)?;
     metrics.add_store(&health.store.facts.borrow())?;
     metrics.add_backups(context)?;
+    metrics.add_credentials(context)?;
     TextEncoder::new().encode_to_string(&metrics.0.gather())
 }
 
@@ -98,6 +99,20 @@ impl Metrics {
             let holes = IntCounter::new("log_holes_total", "How many holes this member has found in the shipped log.")?;
             holes.inc_by(status.holes.get());
             self.0.register(Box::new(holes))?;
+        }
+        Ok(())
+    }
+
+    fn add_credentials(&self, context: &Context) -> prometheus::Result<()> {
+        let status = &context.status.credentials;
+        let help = "1 while the files hold something that the cluster does not have yet.";
+        let pending = self.gauges("credentials_pending", help, "kind")?;
+        for (kind, is_pending) in [
+            ("root-password", status.password_problem.borrow().is_some()),
+            ("users", status.problem_with_users().is_some()),
+            ("ca", status.pending_restart.borrow().is_some()),
+        ] {
+            pending.with_label_values(&[kind]).set(u8::from(is_pending).into());
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ mod metrics;
 mod probe;
 mod publish;
 mod routes;
-mod store;
+pub mod store;
 mod systemd;
 mod unready;
 mod work;

@@ -66,6 +66,9 @@ impl Probe {
 
 async fn assess_readiness(health: &Health, etcd: &Rc<RunningEtcd>, limit: Duration) -> Verdict {
     let context = &health.context;
+    if etcd.private_root.is_some() {
+        return Err("root's password is being set".to_owned());
+    }
     let has_version =
         async { if etcd.has_cluster_version() { Ok(true) } else { etcd.ask_for_cluster_version().await } };
     let (has_version, serves) = tokio::join!(within(limit, has_version), serves(health, etcd, limit));
@@ -98,7 +101,7 @@ async fn check_peer_url(context: &Context, etcd: &RunningEtcd, limit: Duration) 
 
 /// An etcd that has never answered is taken to be loading, unless the cause is one that loading does not explain.
 fn explain_peer_port(etcd: &RunningEtcd, error: &EtcdError) -> String {
-    if etcd.has_loaded() || matches!(error, EtcdError::Net(NetError::Tls(_))) {
+    if etcd.has_loaded() || matches!(error, EtcdError::Net(NetError::Tls(_) | NetError::CertificateRefused(_))) {
         format!("etcd does not respond on its peer port: {error}")
     } else {
         LOADING.to_owned()

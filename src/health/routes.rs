@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::{Health, Probe, control, metrics};
 use crate::net::Listeners;
+use crate::util::clock;
 use crate::util::log_throttle::LogThrottle;
 use crate::util::progress::{self, Progress};
 
@@ -86,7 +87,7 @@ async fn status(health: &Health, timeout: Duration) -> String {
         health.disk.is_paused(context, timeout)
     );
     let work: Vec<_> = progress::under_way().iter().map(Progress::summary).collect();
-    let reason = context.status.reason();
+    let (reason, credentials) = (context.status.reason(), &context.status.credentials);
     let status = json!({
         "name": context.settings.name,
         "mode": context.status.mode().name(),
@@ -98,6 +99,10 @@ async fn status(health: &Health, timeout: Duration) -> String {
         "paused": is_paused,
         "conditions": *health.conditions.borrow(),
         "work": work,
+        "root_password_problem": *credentials.password_problem.borrow(),
+        "users_problem": credentials.problem_with_users(),
+        "unshipped_seconds": context.status.backups.oldest_unshipped.get().map(|at| (clock::now_ms() - at).max(0) / 1000),
+        "pending_restart": *credentials.pending_restart.borrow(),
     });
     format!("{status:#}")
 }

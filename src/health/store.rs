@@ -1,4 +1,4 @@
-//! What the metrics say of the store. It is read from there, so that it counts a CronJob's work and outlives a restart.
+//! What the metrics and `status` say of the store. It is read from there, so that it counts a CronJob's work and outlives a restart.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -19,7 +19,7 @@ const MAX_SECONDS_AHEAD: i64 = 60;
 
 /// Times are Unix seconds.
 #[derive(Default)]
-pub(super) struct StoreFacts {
+pub struct StoreFacts {
     pub last_snapshot: Option<Item>,
     pub first_restorable: Option<i64>,
     pub last_good_drill: Option<i64>,
@@ -54,7 +54,7 @@ pub(super) async fn refresh(health: Rc<Health>) {
     watch.is_listing.set(false);
 }
 
-fn read(catalog: &mut Catalog, hints: ClusterHints) -> Result<StoreFacts> {
+pub fn read(catalog: &mut Catalog, hints: ClusterHints) -> Result<StoreFacts> {
     let listing = catalog.listing(hints, Chooser::Person)?;
     if !listing.ownership.has_clue && listing.entries.iter().all(|entry| entry.metadata.is_some()) {
         return Ok(StoreFacts::default());

@@ -9,6 +9,8 @@ pub enum NetError {
     Unreachable(String),
     /// The certificates or the scheme do not fit, which waiting rarely mends.
     Tls(String),
+    /// The same, where it is the other side that refuses this one's certificate.
+    CertificateRefused(String),
     /// Connected, but no answer in time.
     Timeout,
 }
@@ -22,6 +24,7 @@ impl NetError {
         let io = error.downcast_ref::<io::Error>();
         let tls = error.downcast_ref().or_else(|| io?.get_ref()?.downcast_ref::<rustls::Error>());
         match (tls, io) {
+            (Some(rustls::Error::AlertReceived(alert)), _) => Self::CertificateRefused(format!("{alert:?}")),
             (Some(tls), _) => Self::Tls(describe_tls(tls)),
             (None, Some(io)) if io.raw_os_error().is_some() => Self::Unreachable(io.kind().to_string()),
             _ => Self::Unreachable(error.to_string()),
@@ -32,9 +35,6 @@ impl NetError {
 fn describe_tls(error: &rustls::Error) -> String {
     match error {
         rustls::Error::General(problem) => problem.clone(),
-        rustls::Error::AlertReceived(alert) => {
-            format!("it refuses our certificate ({alert:?}); check its trusted CA file")
-        }
         rustls::Error::InvalidMessage(_) => "it does not speak TLS; check the URL's scheme".to_owned(),
         other => other.to_string(),
     }
@@ -45,6 +45,9 @@ impl fmt::Display for NetError {
         match self {
             Self::Unreachable(why) => f.write_str(why),
             Self::Tls(why) => write!(f, "TLS: {why}"),
+            Self::CertificateRefused(alert) => {
+                write!(f, "TLS: it refuses our certificate ({alert}); check its trusted CA file")
+            }
             Self::Timeout => f.write_str("no answer in time"),
         }
     }

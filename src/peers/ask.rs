@@ -4,12 +4,14 @@ use anyhow::{Result, anyhow, bail, ensure};
 use futures_util::future::{join_all, select_ok};
 use http::StatusCode;
 
+use super::vitals::Scope;
 use super::{Announcement, Asker, Peers, wire};
 use crate::config::Side;
-use crate::etcd::peer_port;
+use crate::etcd::{EtcdError, peer_port};
 use crate::net::tls::{self, Target};
 use crate::net::{HttpConnection, NetError};
 use crate::protocol::roster::{Dialled, ListedMember};
+use crate::protocol::turn::VoterState;
 use crate::protocol::url::Url;
 use crate::protocol::{Answer, LocalMemberList, Member, Peer, Version};
 use crate::util::crypto::random_id;
@@ -35,6 +37,21 @@ impl Peers {
             Answer::Running(list) if list.cluster_id == cluster_id => Some(list),
             _ => None,
         }
+    }
+
+    /// How that voter answers a new connection, which has this member's certificates as they are now.
+    pub async fn state_of(&self, voter: &Member, cluster_id: u64) -> VoterState {
+        let ask = async |url: &Url| match async { peer_port::member_list(&mut self.connect(url).await?).await }.await {
+            Ok(list) if list.cluster_id == cluster_id => VoterState::Serves,
+            Err(EtcdError::Net(NetError::CertificateRefused(_))) => VoterState::RefusesCertificate,
+            Err(EtcdError::Net(NetError::Tls(_))) => VoterState::Untrusted,
+            _ => VoterState::Down,
+        };
+        let states = join_all(ListedMember::from(voter).urls.iter().map(ask)).await;
+        let state = states.into_iter().find(|state| *state != VoterState::Down).unwrap_or(VoterState::Down);
+        let is_starting =
+            async || self.vitals_of(voter, cluster_id, Scope::Etcd).await.is_some_and(|it| it.is_starting);
+        if state == VoterState::Serves && is_starting().await { VoterState::Starting } else { state }
     }
 
     /// The version of that member's etcd, if one answers.

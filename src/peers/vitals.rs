@@ -35,6 +35,8 @@ pub struct Vitals {
     pub is_busy: bool,
     /// etcd's client port has yet to open.
     pub is_starting: bool,
+    /// A trusted CA file has changed since etcd read it.
+    pub awaits_restart: bool,
     /// Absent if it was not asked for, or did not answer in time.
     pub volume: Option<VolumeVitals>,
 }
@@ -184,6 +186,7 @@ mod tests {
     const LONGEST: Vitals = Vitals {
         is_busy: false,
         is_starting: false,
+        awaits_restart: false,
         volume: Some(VolumeVitals { free_bytes: u64::MAX, copied_bytes: Some(u64::MAX) }),
     };
 

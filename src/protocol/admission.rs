@@ -31,7 +31,7 @@ impl StandbyLearners {
 /// What keeps this member from asking that cluster to add it.
 pub(super) fn check_own(seen: &Observation, quorum: &ConfirmedMemberList) -> Result<(), Reason> {
     let cluster_id = quorum.cluster_id;
-    if !fits_own_list(seen, quorum) {
+    if !fits_own_list(seen, cluster_id, &quorum.members) {
         return Err(Reason::ClusterDoesNotFitList { cluster_id, voters: voters(&quorum.members).cloned().collect() });
     }
     // Hazard: the list cannot tell a stranger that has one voter from a cluster that this member is to grow.
@@ -69,16 +69,17 @@ pub(super) fn may_add(seen: &LeaderObservation, peer: &Peer, report: &PeerReport
 /// Enough: one slip cannot make two lists name each other.
 fn leads_back(seen: &LeaderObservation, peer: &Peer, report: &PeerReport) -> bool {
     let others: Vec<_> = peer.names.iter().filter(|listed| listed.name != report.name).collect();
-    let is_member = |listed: &&ListedMember| is_member_at(&listed.url_strings(), &seen.list, &seen.peers);
+    let is_member = |listed: &&ListedMember| {
+        is_member_at(&listed.url_strings(), seen.list.cluster_id, &seen.list.members, &seen.peers)
+    };
     let leads_back = others.is_empty() || others.iter().any(is_member) || seen.founding.awaits(&report.name);
     rule!(the_leader_adds_only_a_member_whose_list_leads_back, leads_back, without: true)
 }
 
 /// A list may spell an address in another way than its member advertises it, so an answer from there counts too.
-fn is_member_at(urls: &[String], list: &ConfirmedMemberList, peers: &[Peer]) -> bool {
-    let runs_this_cluster =
-        |peer: &Peer| peer.answer.member_list().is_some_and(|own| own.cluster_id == list.cluster_id);
-    list.members.iter().any(|member| member.is_at(urls))
+fn is_member_at(urls: &[String], cluster_id: u64, members: &[Member], peers: &[Peer]) -> bool {
+    let runs_this_cluster = |peer: &Peer| peer.answer.member_list().is_some_and(|own| own.cluster_id == cluster_id);
+    members.iter().any(|member| member.is_at(urls))
         || peers.iter().any(|peer| url::share_address(&peer.urls, urls) && runs_this_cluster(peer))
 }
 
@@ -87,10 +88,10 @@ fn is_member_at(urls: &[String], list: &ConfirmedMemberList, peers: &[Peer]) -> 
 /// mostly in that list.
 /// Enough: one host is most of neither, unless the stranger has one voter or the list has one peer. A cluster that has
 /// outgrown the list still has its members, and one that is growing into it is all in it.
-fn fits_own_list(seen: &Observation, quorum: &ConfirmedMemberList) -> bool {
+pub(super) fn fits_own_list(seen: &Observation, cluster_id: u64, members: &[Member]) -> bool {
     let listed: Vec<_> = seen.peers.iter().filter(|peer| peer.is_listed).collect();
-    let shared = listed.iter().filter(|peer| is_member_at(&peer.urls, quorum, &seen.peers)).count();
-    let fits = shared >= majority_of(listed.len()) || shared >= majority_of(voters(&quorum.members).count());
+    let shared = listed.iter().filter(|peer| is_member_at(&peer.urls, cluster_id, members, &seen.peers)).count();
+    let fits = shared >= majority_of(listed.len()) || shared >= majority_of(voters(members).count());
     rule!(a_member_joins_only_a_cluster_that_fits_its_list, fits, without: true)
 }
 

@@ -5,10 +5,11 @@
 use std::fs::File;
 use std::io;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, ensure};
 use ring::digest::{SHA256, digest};
 use tracing::{info, warn};
 
+use super::accounts::{FoundAccounts, WantedAccounts};
 use super::{OpenSource, temporary};
 use crate::config::{Options, Settings, member_list};
 use crate::context::Context;
@@ -16,7 +17,7 @@ use crate::etcd::{Db, EtcdClient, FirstEntries, Lineage, Restore, RestoreTool};
 use crate::protocol::side_by_side::JointRestore;
 use crate::protocol::upkeep::{Alarm, AlarmKind, keeps_corrupt_alarm};
 use crate::protocol::{History, NewCluster, Source};
-use crate::util::blocking::{off_thread, on_disk};
+use crate::util::blocking::off_thread;
 use crate::util::progress::Work;
 use crate::util::{clock, crypto};
 use crate::volume::{Staging, Volume};
@@ -43,9 +44,9 @@ fn new_cluster_options(context: &Context, list: String, unique: &str) -> Options
     options
 }
 
-/// Whether a cluster from this db needs more than its first entries: a look at its alarms, or a password.
-pub(super) fn needs_temporary_etcd(db: &Db, has_password: bool) -> io::Result<bool> {
-    Ok(!db.alarms()?.is_empty() || (has_password && !db.has_authentication()?))
+/// Whether a cluster from this db needs more than its first entries: a look at its alarms, or other accounts.
+pub(super) fn needs_temporary_etcd(db: &Db, accounts: &WantedAccounts) -> io::Result<bool> {
+    Ok(!db.alarms()?.is_empty() || !accounts.are_in(db)?)
 }
 
 /// Puts the cluster's data on the volume, unless etcd can make it by itself. Returns the options to start etcd with.
@@ -58,14 +59,14 @@ pub async fn prepare(
 ) -> Result<Options> {
     let side_by_side = cluster.side_by_side.as_ref();
     let options = side_by_side.map_or_else(|| founder_options(context), |restore| joint_options(context, restore));
-    let has_password = context.settings.init.root_password.is_some();
-    if source.is_none() && !has_password && cluster.succeeds.is_none() {
+    let accounts = WantedAccounts::now(context).await;
+    if source.is_none() && accounts.is_nothing() && cluster.succeeds.is_none() {
         return Ok(options);
     }
     let staging = context.on_volume(Volume::staging).await?;
     let Some(source) = source else {
         let lineage = cluster.succeeds.as_ref().map(|past| Lineage::after(past, None));
-        set_up_in_private(context, &options, &staging.volume, lineage, None).await?;
+        set_up_in_private(context, &options, &staging.volume, lineage, &accounts, None).await?;
         return off_thread(|| staging.publish()).await.map(|()| options);
     };
 
@@ -75,18 +76,18 @@ pub async fn prepare(
     };
     // Until a leader raises it, restored data has the version of its source, which may be several behind.
     context.remember_binary(tool.version).await?;
-    let (past, history) = (cluster.succeeds.clone(), source.source.history.clone());
+    let (past, history, wanted) = (cluster.succeeds.clone(), source.source.history.clone(), accounts.clone());
     let read = move |file: &File| {
         let db = Db::new(file.try_clone()?)?;
         let lineage = past.map(|past| Lineage::after(&past, Some((&db, &history))));
-        Ok((file.metadata()?.len(), lineage, needs_temporary_etcd(&db, has_password)?))
+        Ok((file.metadata()?.len(), lineage, needs_temporary_etcd(&db, &wanted)?))
     };
     let (bytes, lineage, needs_set_up) = source.read(read).await?;
     let restored = restore(context, cluster, source, &tool, &options, &staging);
     staging.while_db_is_copied(format!("Restoring {}", source.source.label), bytes, restored).await?;
     if needs_set_up {
         ensure!(side_by_side.is_none(), "this db cannot be restored side by side");
-        set_up_in_private(context, &options, &staging.volume, lineage, source.member_id).await?;
+        set_up_in_private(context, &options, &staging.volume, lineage, &accounts, source.member_id).await?;
     } else {
         let entries = FirstEntries { lineage, marks_members: side_by_side.is_some(), version: tool.version };
         let staged = staging.volume.data_dir.clone();
@@ -118,37 +119,24 @@ async fn restore(
     restore.run_with(tool, &context.children).await
 }
 
-/// Writes the lineage, sees to the alarms and turns authentication on, all on a temporary etcd.
+/// Writes the lineage, and sees to the alarms and the accounts, all on a temporary etcd.
 async fn set_up_in_private(
     context: &Context,
     founder: &Options,
     staged: &Volume,
     lineage: Option<Lineage>,
+    accounts: &WantedAccounts,
     origin: Option<u64>,
 ) -> Result<()> {
-    let has_authentication = async || {
-        let data_dir = staged.data_dir.clone();
-        on_disk(move || data_dir.db().and_then(|db| db.has_authentication()).unwrap_or(false)).await
-    };
-    let was_on = has_authentication().await;
-    let password_to_set = context.settings.init.root_password.as_ref().filter(|_| !was_on);
+    let found = FoundAccounts::on(staged).await?;
     let set_up = async |client: &EtcdClient| {
         if let Some(lineage) = &lineage {
             client.write_lineage(lineage).await?;
         }
-        if let Some(password) = password_to_set {
-            info!("Turning authentication on before any port opens");
-            client.enable_authentication(password).await.context("cannot turn authentication on")?;
-        }
-        Ok(())
+        accounts.set_up(client, found).await
     };
     check(context, founder, staged, origin, set_up).await?;
-    // In the WAL alone, authentication would take effect only some time after the ports open.
-    ensure!(
-        password_to_set.is_none() || has_authentication().await,
-        "the temporary etcd stopped before it stored that authentication is on"
-    );
-    Ok(())
+    accounts.check_stored(staged).await
 }
 
 /// A restore starts from the db, and the v2 store is not in it.

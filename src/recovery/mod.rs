@@ -1,5 +1,6 @@
 //! Makes a cluster's first data: finds the copies that it could come from, replays logs, and prepares a founder.
 
+mod accounts;
 pub mod create;
 mod follower;
 pub mod past;

@@ -9,6 +9,7 @@ use anyhow::{Context as _, Result, ensure};
 use ring::digest::SHA256_OUTPUT_LEN;
 use tracing::{info, warn};
 
+use super::accounts::WantedAccounts;
 use super::{OpenSource, SourceFinder, create};
 use crate::context::Context;
 use crate::etcd::{Db, RestoreTool, token};
@@ -116,8 +117,8 @@ impl Sharing {
                 Some((_, held)) => held.clone(),
                 None => {
                     let (label, roster) = (source.label.clone(), roster.clone());
-                    let has_password = context.settings.init.root_password.is_some();
-                    let db = open.read(move |file| describe(label, file, has_password, &roster)).await?;
+                    let accounts = WantedAccounts::now(context).await;
+                    let db = open.read(move |file| describe(label, file, &accounts, &roster)).await?;
                     db.map(|db| Held { db, file: open.file.clone() })
                 }
             };
@@ -174,9 +175,9 @@ async fn download(context: &Context, fetch: &Fetch, ticket: &Ticket) -> Result<A
 }
 
 /// `None` for a db that only a founder can use.
-fn describe(label: String, file: &File, has_password: bool, roster: &[String]) -> io::Result<Option<HeldDb>> {
+fn describe(label: String, file: &File, accounts: &WantedAccounts, roster: &[String]) -> io::Result<Option<HeldDb>> {
     let db = Db::new(file.try_clone()?)?;
-    if create::needs_temporary_etcd(&db, has_password)? {
+    if create::needs_temporary_etcd(&db, accounts)? {
         return Ok(None);
     }
     if let Some(name) = db.first_retired_among(roster)? {

@@ -1,21 +1,16 @@
 //! An etcd that only this process can reach, for work on data that nobody is served from yet.
 
 use std::fmt;
-use std::path::Path;
 use std::process::Stdio;
-use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, ensure};
-use rcgen::{CertificateParams, DnType, KeyPair};
+use anyhow::{Result, ensure};
 
-use crate::config::{EtcdConfig, Options, Report, Settings};
+use crate::config::{EtcdConfig, Options, Report};
 use crate::context::Context;
 use crate::etcd::log_lines::FatalMessage;
-use crate::etcd::{Binary, Connector, DataDir, EtcdClient, Feed, PRIVATE_SOCKET, Refusal};
-use crate::net::tls::Target;
+use crate::etcd::{Binary, DataDir, EtcdClient, Feed, PrivateRoot, Refusal};
 use crate::process::{Child, Output, Status};
-use crate::protocol::url::{Scheme, Url};
 use crate::util::backoff::Backoff;
 use crate::util::blocking::on_disk;
 use crate::util::durable;
@@ -67,16 +62,12 @@ pub async fn run<T>(
     data: &Volume,
     work: impl AsyncFnOnce(&EtcdClient) -> Result<T>,
 ) -> Result<T> {
-    let Started { mut etcd, output, socket_dir, options } =
+    let Started { mut etcd, output, socket_dir: _kept_meanwhile, root } =
         start(context, private_options(founder, &data.data_dir), data).await?;
-    let mut settings = Settings { options, ..Settings::clone(&context.settings) };
-    settings.init.root_password = None;
-    let connector = Connector::new(Arc::new(settings));
-    let url = Url::socket(Scheme::Unixs, socket_dir.path().join(PRIVATE_SOCKET).display());
     let result = tokio::select! {
         biased;
         status = etcd.wait() => return Err(EndedEarly::with(status, output)),
-        result = async { work(&until_it_serves(&connector, &url).await).await } => result?,
+        result = async { work(&until_it_serves(&root).await).await } => result?,
     };
     ensure!(etcd.stop(STOP_TIMEOUT).await.is_some(), "the temporary etcd did not stop");
     let state_dir = data.state_dir();
@@ -88,23 +79,23 @@ pub(super) struct Started {
     pub etcd: Child,
     pub output: Output,
     pub socket_dir: SocketDir,
-    options: Options,
+    root: PrivateRoot,
 }
 
 pub(super) async fn start(context: &Context, mut options: Options, data: &Volume) -> Result<Started> {
-    let (staged, version) = (data.clone(), context.etcd_version().await?);
+    let (staged, settings, version) = (data.clone(), context.settings.clone(), context.etcd_version().await?);
     let write_files = move || {
         let socket_dir = SocketDir::new(&staged)?;
-        add_root_certificate(&mut options, socket_dir.path())?;
+        let root = PrivateRoot::grant(&mut options, &settings, socket_dir.path())?;
         let config = EtcdConfig::new(&options, version, &mut Report::default());
         durable::write_unsynced(&socket_dir.path().join(CONFIG_FILE), config.yaml().as_bytes())?;
-        anyhow::Ok((socket_dir, options))
+        anyhow::Ok((socket_dir, root))
     };
-    let (socket_dir, options) = on_disk(write_files).await?;
+    let (socket_dir, root) = on_disk(write_files).await?;
     let mut command = Binary::command(&context.binary()?.path);
     command.arg("--config-file").arg(socket_dir.path().join(CONFIG_FILE)).current_dir(socket_dir.path());
     let (etcd, output) = context.children.spawn_quiet(&mut command, Stdio::null())?;
-    Ok(Started { etcd, output, socket_dir, options })
+    Ok(Started { etcd, output, socket_dir, root })
 }
 
 /// Both listeners are sockets, as the peer port takes writes too.
@@ -117,9 +108,8 @@ pub(super) fn private_options(founder: &Options, data_dir: &DataDir) -> Options 
     if let Some(wal_dir) = &data_dir.separate_wal {
         options.set("wal-dir", wal_dir.to_string_lossy());
     }
-    options.set("listen-client-urls", format!("unixs://{PRIVATE_SOCKET}"));
+    options.set("listen-client-urls", format!("unixs://{}", PrivateRoot::SOCKET));
     options.set("listen-peer-urls", format!("unix://{}", Feed::PEER_SOCKET));
-    options.set("enable-grpc-gateway", false);
     options.set("heartbeat-interval", 10);
     options.set("election-timeout", 50);
     // There is no quota, so that a db that is over the user's can still be worked on.
@@ -127,26 +117,10 @@ pub(super) fn private_options(founder: &Options, data_dir: &DataDir) -> Options 
     options
 }
 
-/// A certificate that lives as long as this etcd makes the init root, whatever password the data has.
-fn add_root_certificate(options: &mut Options, directory: &Path) -> Result<()> {
-    let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
-    let mut params = CertificateParams::new(["localhost".to_owned()])?;
-    params.distinguished_name.push(DnType::CommonName, "root");
-    let certificate = params.self_signed(&key)?.pem();
-    let files = [("cert-file", &certificate), ("trusted-ca-file", &certificate), ("key-file", &key.serialize_pem())];
-    for (option, pem) in files {
-        let path = directory.join(option);
-        durable::write_unsynced(&path, pem.as_bytes()).with_context(|| format!("cannot write {}", path.display()))?;
-        options.set(option, path.to_string_lossy());
-    }
-    options.set("client-cert-auth", true);
-    Ok(())
-}
-
-async fn until_it_serves(connector: &Connector, url: &Url) -> EtcdClient {
+async fn until_it_serves(root: &PrivateRoot) -> EtcdClient {
     let backoff = Backoff::default();
     loop {
-        if let Ok(client) = connector.connect(url, Target::Own).await {
+        if let Ok(client) = root.connect().await {
             // Under a CORRUPT alarm some versions refuse even reads.
             let error = client.read_through_quorum().await.err();
             if error.is_none_or(|error| error.is(Refusal::Corrupt)) {

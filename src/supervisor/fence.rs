@@ -130,7 +130,7 @@ impl FenceWatcher {
         }
         observer.survey(&mut seen).await;
         if seen.quorum.is_err() {
-            observer.seek_quorum(&mut seen).await;
+            let _it_is_in_the_observation = observer.seek_quorum(&mut seen).await;
         }
         Ok(seen)
     }

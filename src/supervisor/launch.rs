@@ -7,14 +7,16 @@ use anyhow::{Context as _, Result};
 use tempfile::TempDir;
 use tracing::{info, warn};
 
-use crate::config::{self, EtcdConfig, InitSettings, Options, Report, member_list};
+use crate::config::{self, EtcdConfig, InitSettings, Options, Report, Settings, member_list};
 use crate::context::Context;
-use crate::etcd::{Binary, LogForwarder, PRIVATE_SOCKET, capabilities};
+use crate::etcd::{Binary, LogForwarder, PRIVATE_SOCKET, PrivateRoot, capabilities};
 use crate::net::Listeners;
+use crate::net::tls::TrustedFiles;
 use crate::peers;
 use crate::process::Child;
 use crate::protocol::Member;
 use crate::protocol::founding::{FOUNDER_MARK, FoundingPhase};
+use crate::util::blocking::on_disk;
 use crate::util::durable;
 use crate::volume::socket_dir::{self, SocketDir};
 use crate::volume::{Volume, auto_tls};
@@ -34,6 +36,8 @@ pub struct Launched {
     pub socket_dir: Option<SocketDir>,
     /// A founder's etcd has no public client port, so the init answers probes there.
     pub probes: Option<Listeners>,
+    pub private_root: Option<PrivateRoot>,
+    pub trusted_files: TrustedFiles,
     _config_file: ConfigFile,
 }
 
@@ -91,7 +95,8 @@ impl Launch {
             command.env_remove("GOMAXPROCS");
         }
         let mut socket_dir = None;
-        if self.founding.is_founder() || context.connector.is_locked_out() {
+        let needs_root = context.status.credentials.needs_private_root.take() && !self.founding.is_founder();
+        if self.founding.is_founder() || needs_root || context.connector.is_locked_out() {
             let public = options.text("listen-client-urls").unwrap_or_default();
             options.set("listen-client-urls", format!("{public},unix://{PRIVATE_SOCKET}"));
             options.make_paths_absolute();
@@ -99,9 +104,16 @@ impl Launch {
             command.current_dir(directory.path());
             socket_dir = Some(directory);
         }
-        let mut probes = None;
+        let (mut probes, mut private_root) = (None, None);
         if self.founding.is_founder() {
             hide_from_clients(&mut options);
+        } else if let Some(directory) = socket_dir.as_ref().filter(|_| needs_root) {
+            let (settings, directory) = (context.settings.clone(), directory.path().to_owned());
+            let root;
+            (options, root) = on_disk(move || admit_only_the_init(options, &settings, &directory)).await?;
+            private_root = Some(root);
+        }
+        if self.founding.is_founder() || needs_root {
             let vacated = ["listen-client-urls", "listen-client-http-urls"];
             probes = peers::answer_liveness_probes(&context.settings, &vacated).ok();
         }
@@ -112,15 +124,16 @@ impl Launch {
         let (settings, yaml) = (context.settings.clone(), config.yaml());
         let prepare_files = move |volume: &Volume| {
             auto_tls::renew_expired(&settings);
-            ConfigFile::write(&settings.init, volume, yaml.as_bytes())
+            let trusted_files = TrustedFiles::read(&settings).unwrap_or_default();
+            ConfigFile::write(&settings.init, volume, yaml.as_bytes()).map(|file| (file, trusted_files))
         };
-        let config_file = context.on_volume(prepare_files).await?;
+        let (config_file, trusted_files) = context.on_volume(prepare_files).await?;
         command.arg("--config-file").arg(&config_file.path).args(&config.flags);
         let etcd = context.children.spawn_main(&mut command).with_context(|| {
             format!("cannot run {:?}; set ETCD_INIT_ETCD_BIN to etcd's path", command.get_program())
         })?;
         info!("Started etcd as process {} with {}", etcd.pid(), config_file.path.display());
-        Ok(Launched { etcd, log, socket_dir, probes, _config_file: config_file })
+        Ok(Launched { etcd, log, socket_dir, probes, private_root, trusted_files, _config_file: config_file })
     }
 }
 
@@ -133,6 +146,15 @@ fn hide_from_clients(options: &mut Options) {
     // The joiners see this in the member list, and are not ready until it is gone.
     let advertised = options.text("advertise-client-urls").unwrap_or_default();
     options.set("advertise-client-urls", format!("{advertised},{FOUNDER_MARK}"));
+}
+
+/// The member stays a voter meanwhile. etcd has one CA for all its client listeners, so the public ones must go.
+fn admit_only_the_init(mut options: Options, settings: &Settings, directory: &Path) -> Result<(Options, PrivateRoot)> {
+    options.set("listen-client-urls", format!("unix://{PRIVATE_SOCKET},unixs://{}", PrivateRoot::SOCKET));
+    options.remove("listen-client-http-urls");
+    options.remove("listen-metrics-urls");
+    let root = PrivateRoot::grant(&mut options, settings, directory)?;
+    Ok((options, root))
 }
 
 impl ConfigFile {

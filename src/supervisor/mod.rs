@@ -97,6 +97,7 @@ pub async fn supervise(context: Context, mut stop: Stop) -> Result<i32> {
     let notifier = Notifier::from_environment().map(Rc::new);
     // These go on answering while etcd stops, and end with the process.
     let _health_tasks = TaskRunner::start(&context, health::tasks(&context, notifier.clone()));
+    let _secrets_task = TaskRunner::start(&context, vec![tasks::follow_secrets(&context)]);
     let mut supervisor = Supervisor {
         context,
         stop: stop.clone(),
@@ -164,7 +165,9 @@ impl Supervisor {
         };
         let socket_dir = launched.socket_dir.as_ref().map(|directory| directory.path().to_owned());
         let events = launched.log.events.clone();
-        let etcd = Rc::new(RunningEtcd::new(launched.etcd.pid(), events, context, socket_dir));
+        let mut etcd = RunningEtcd::new(launched.etcd.pid(), events, context, socket_dir);
+        (etcd.private_root, etcd.trusted_files) = (launched.private_root.clone(), launched.trusted_files.clone());
+        let etcd = Rc::new(etcd);
         context.status.note_launch(etcd.clone());
 
         let shared = Rc::new(TaskContext::new(context.clone(), etcd.clone(), launch.founding.clone(), before.clone()));

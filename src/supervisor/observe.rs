@@ -19,7 +19,7 @@ use crate::protocol::reset::ResetRequest;
 use crate::protocol::roster::ListedMember;
 use crate::protocol::{
     Action, Answer, Contents, Endorsement, FormerAddress, Leftovers, Member, Observation, OwnAddress, OwnState, Pause,
-    PeerReport, Plan, Policy, Reason, Signs, Sources, VolumeState, admission, decide, moved, voters,
+    PeerReport, Plan, Policy, Reason, Signs, Sources, VolumeState, admission, credentials, decide, moved, voters,
 };
 use crate::recovery::{Sharing, SourceFinder, Thoroughness};
 
@@ -237,7 +237,7 @@ impl<'a> Observer<'a> {
         if let Some(decision) = self.without_quorum(seen).await {
             return decision;
         }
-        let voter = self.seek_quorum(seen).await;
+        let sought = self.seek_quorum(seen).await;
         if let Ok(quorum) = &seen.quorum
             && seen.me.is_empty
             && let Some(namesake) = admission::namesake_among(&quorum.members, &seen.me)
@@ -247,7 +247,13 @@ impl<'a> Observer<'a> {
         if let Some(diagnosis) = &mut self.last_exit {
             diagnosis.exit = diagnosis.exit.after_observing(seen);
         }
-        Decision { plan: decide(seen), voter }
+        let mut plan = decide(seen);
+        if let Err(Some(shut_out)) = &sought
+            && plan.reason.awaits_quorum()
+        {
+            plan.reason = shut_out.clone();
+        }
+        Decision { plan, voter: sought.ok() }
     }
 
     /// The decision, if it needs no quorum. To take an entry on the peers' word needs their inits' word too.
@@ -316,7 +322,8 @@ impl<'a> Observer<'a> {
     }
 
     /// Tries each cluster that answered: this member's own first, then any that may have taken its place.
-    pub(super) async fn seek_quorum(&self, seen: &mut Observation) -> Option<EtcdClient> {
+    /// An error has a reason if a cluster does have quorum, and wants a login that this member did not give.
+    pub(super) async fn seek_quorum(&self, seen: &mut Observation) -> Result<EtcdClient, Option<Reason>> {
         let own_cluster = seen.volume.contents.data().and_then(|data| data.identity).map(|own| own.cluster_id);
         let mut lists: Vec<_> = seen.member_lists().cloned().collect();
         // Of each cluster the fullest list is kept: a joiner that has applied nothing knows nobody's client URLs.
@@ -325,16 +332,27 @@ impl<'a> Observer<'a> {
             (Some(list.cluster_id) != own_cluster, list.cluster_id, Reverse(started))
         });
         lists.dedup_by_key(|list| list.cluster_id);
+        let mut shut_out = None;
         for list in &lists {
-            match self.context.connector.voter_among(list).await {
+            let (cluster_id, may_be_own) = (list.cluster_id, credentials::may_be_own(seen, list));
+            let connector = &self.context.connector;
+            let connector = if may_be_own { connector } else { &connector.without_password() };
+            let error = match connector.voter_among(list).await {
                 Ok(voter) => {
                     seen.quorum = Ok(voter.list);
-                    return Some(voter.client);
+                    return Ok(voter.client);
                 }
-                Err(error) => seen.quorum = Err(error.to_string()),
+                Err(error) => error,
+            };
+            if error.is_bad_password() && may_be_own {
+                shut_out = Some(Reason::CannotLogIn { cluster_id, why: error.to_string() });
+            } else if error.is_bad_password() && seen.me.is_empty {
+                let voters = voters(&list.members).cloned().collect();
+                shut_out.get_or_insert(Reason::ClusterDoesNotFitList { cluster_id, voters });
             }
+            seen.quorum = Err(error.to_string());
         }
-        None
+        Err(shut_out)
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use tracing::{info, warn};
 
+use crate::config::users::Declaration;
 use crate::config::{EtcdConfig, Report, Settings, checks, first_start, variables};
 use crate::context::Context;
 use crate::etcd::capabilities;
@@ -28,6 +29,10 @@ pub async fn check(context: &Context, report: &mut Report) {
         }
         Err(error) => report.errors.push(format!("{error:#}")),
     }
+    // A member with data must start, and logs what is wrong with the file once it runs.
+    if let (Ok(false), Some(Err(error))) = (&has_wal, settings.init.users_file.as_deref().map(Declaration::read)) {
+        report.add_unless_blamed(error);
+    }
     check_log_encryption(context, report).await;
     match context.config_version().await {
         // Rendering the options reports those that this version cannot take.
@@ -44,7 +49,7 @@ pub async fn check(context: &Context, report: &mut Report) {
 async fn check_log_encryption(context: &Context, report: &mut Report) {
     let snapshots = &context.settings.init.snapshots;
     if snapshots.window.is_some()
-        && snapshots.keys.recipients.is_empty()
+        && snapshots.keys.get().recipients.is_empty()
         && let Ok(version) = context.etcd_version().await
         && capabilities::logs_passwords_in_clear(version)
     {

@@ -21,9 +21,14 @@ pub async fn ensure(shared: &TaskContext, stop: &StopSignal) -> Option<Restart> 
     let backoff = Backoff::up_to(RETRY_INTERVAL);
     let mut log = LogThrottle::default();
     while let Err(error) = reconcile(shared, stop).await {
-        if error.downcast_ref().is_some_and(EtcdError::is_bad_password) {
-            error!("{error}. etcd serves, but this member cannot change the member list");
-            break;
+        match error.downcast_ref() {
+            // Authentication is on, and the task for the password says the rest.
+            Some(EtcdError::PasswordWrong) => break,
+            Some(EtcdError::PasswordMissing) => {
+                error!("{error}. etcd serves, but this member cannot change the member list");
+                break;
+            }
+            _ => {}
         }
         if backoff.elapsed() > WARNING_GRACE {
             log.warn(format!("Cannot check authentication: {error:#}"));
@@ -50,8 +55,9 @@ async fn reconcile(shared: &TaskContext, stop: &StopSignal) -> Result<()> {
              To turn it on, unset ALLOW_NONE_AUTHENTICATION"
         ),
         AuthenticationStep::Enable => {
-            stop.finish(client.enable_authentication(password)).await?;
+            stop.finish(client.enable_authentication(&password.get())).await?;
             info!("Turned authentication on");
+            client.log_in().await?;
         }
     }
     Ok(())

@@ -93,7 +93,7 @@ async fn client_port_open(etcd: &RunningEtcd) {
     let mut log = LogThrottle::default();
     loop {
         match etcd.read_through_quorum().await {
-            Err(EtcdError::Net(error @ NetError::Tls(_))) => {
+            Err(EtcdError::Net(error @ (NetError::Tls(_) | NetError::CertificateRefused(_)))) => {
                 log.warn(format!("Cannot reach this member's own etcd: {error}"));
             }
             Err(EtcdError::Net(_)) => {}

@@ -23,8 +23,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const SURVEY_INTERVAL: Duration = Duration::from_secs(5);
 /// The interval while the whole roster runs, and etcd would log it if one stopped.
 const IDLE_SURVEY_INTERVAL: Duration = Duration::from_secs(60);
-/// Each failed login costs etcd a bcrypt run and a log line.
-const BAD_PASSWORD_DELAY: Duration = Duration::from_secs(60);
+/// Each refused call costs etcd a log line.
+const BAD_PASSWORD_DELAY: Duration = Duration::from_secs(5);
 
 struct Leader<'a> {
     shared: &'a TaskContext,

@@ -5,6 +5,7 @@
 mod ahead;
 mod alarms;
 mod authentication;
+mod authorities;
 mod boot;
 mod corruption;
 mod datastore;
@@ -16,10 +17,14 @@ mod list_check;
 mod own_entry;
 mod peer_url;
 mod raft_snapshot;
+mod root_password;
+mod secrets;
 mod shipping;
 mod snapshots;
 mod timeline;
 mod token;
+mod turn;
+mod users;
 mod vitals;
 
 use std::cell::{Cell, RefCell};
@@ -27,6 +32,8 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use tokio::sync::{Notify, SetOnce, watch};
+
+pub use self::secrets::follow_secrets;
 
 use self::shipping::Shipper;
 use crate::context::{Context, RunningEtcd};
@@ -167,6 +174,9 @@ pub fn all<T: From<Restart> + 'static>(shared: &Rc<TaskContext>) -> Vec<Task<T>>
         task(shared, "leader", leader::watch),
         task(shared, "own-entry", own_entry::tend),
         task(shared, "authentication", authentication::ensure),
+        task(shared, "root-password", root_password::keep),
+        task(shared, "users", users::keep),
+        task(shared, "authorities", async |shared, _| authorities::watch(shared).await),
         task(shared, "datastore", datastore::watch),
         task(shared, "alarms", async |shared, _| alarms::watch(shared).await),
         task(shared, "history", ahead::watch),

@@ -31,7 +31,8 @@ pub async fn answer(shared: &TaskContext) -> Option<Restart> {
             }
         };
         let is_busy = meter.is_busy(Usage::of(shared.etcd.pid()));
-        Vitals { is_busy, is_starting: !shared.client_port_open.initialized(), volume }
+        let awaits_restart = shared.context.status.credentials.pending_restart.borrow().is_some();
+        Vitals { is_busy, is_starting: !shared.client_port_open.initialized(), awaits_restart, volume }
     };
     match shared.context.peers.answer_vitals(identity, observe).await {}
 }

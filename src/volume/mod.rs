@@ -9,6 +9,7 @@ mod locate;
 mod properties;
 mod removal_note;
 mod reset;
+mod root_password;
 mod scratch;
 mod set_aside;
 pub mod socket_dir;

@@ -10,6 +10,7 @@ mod chaos;
 mod chart;
 mod commands;
 mod conditions;
+mod credentials;
 mod damage;
 mod first_start;
 mod founding;

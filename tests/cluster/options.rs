@@ -97,7 +97,7 @@ fn tls_sections_take_effect(version: &str) {
 
     let strangers = Authority::new(&cluster.path(""), "strangers");
     let stranger =
-        Access { tls: Some((cluster.authority.path.clone(), strangers.issue("stranger", &[]))), password: None };
+        Access { tls: Some((cluster.authority.path.clone(), strangers.issue("stranger", &[]))), ..Access::default() };
     assert!(stranger.put(cluster[0].client_url(), "key", "value").is_err());
     assert!(http(&cluster[0].peer_url().replace("https", "http"), "GET /members", "").is_err());
     cluster.put(0, "key", "value");

@@ -145,13 +145,13 @@ fn a_rollback_that_a_paused_member_holds_up_can_be_called_off() {
 }
 
 #[test]
-fn data_whose_password_is_not_known_is_recovered_and_keeps_it() {
+fn data_whose_password_is_not_known_is_recovered_and_gets_the_configured_one() {
     let mut cluster = formed(1, main_etcd(), Security::Password);
     cluster.put(0, "key", "value");
     cluster.stop(0..1, SIGKILL).set("ETCD_ROOT_PASSWORD", "wrong");
     cluster.form(1);
     cluster[0].run(&["reset", "--from-data", "--yes"]).succeeds();
-    cluster[0].logs(&["Restoring the data of m-0"]);
+    cluster[0].logs(&["The restored data has another root password"]);
+    cluster.access.password = Some("wrong".to_owned());
     assert_eq!(cluster.get(0, "key").as_deref(), Some("value"));
-    cluster[0].logs(&["ERROR", "is not this cluster's root password"]);
 }

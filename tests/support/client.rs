@@ -15,6 +15,8 @@ pub struct Access {
     /// The CA, and a certificate with its key.
     pub tls: Option<(PathBuf, (PathBuf, PathBuf))>,
     pub password: Option<String>,
+    /// A user to log in as in place of root, with the file that has its password at each login.
+    pub user: Option<(String, PathBuf)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,6 +38,9 @@ pub(super) async fn limited<T>(limit: Duration, work: impl Future<Output = Resul
 
 impl Access {
     pub async fn connect(&self, url: &str) -> Result<Client, Error> {
+        if let Some((user, file)) = &self.user {
+            return self.connect_as(url, user, std::fs::read_to_string(file).unwrap().trim_end()).await;
+        }
         let root =
             self.password.iter().fold(ConnectOptions::new(), |options, password| options.with_user("root", password));
         self.connect_with(url, root).await

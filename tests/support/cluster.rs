@@ -56,6 +56,7 @@ impl Cluster {
         let access = Access {
             tls: (security == Security::Full).then(|| (authority.path.clone(), authority.issue("tester", &[]))),
             password: (security != Security::Plain).then(|| PASSWORD.to_owned()),
+            user: None,
         };
         let mut cluster = Self { members: Vec::new(), access, authority, subnet, subnet_lock: None, dir };
         cluster.members = (0..MAX_MEMBERS).map(|index| cluster.member(index, version, security)).collect();

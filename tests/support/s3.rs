@@ -45,7 +45,8 @@ impl S3 {
         Self { server, url, authority: with_tls.then(|| cluster.authority.path.clone()) }
     }
 
-    pub fn start(&mut self) -> &mut Self {
+    /// Does not wait until it serves.
+    pub fn launch(&mut self) {
         let mut command = self.server.in_namespace(tool("minio"));
         command.args([
             "server",
@@ -56,6 +57,10 @@ impl S3 {
             "data",
         ]);
         self.server.spawn(command);
+    }
+
+    pub fn start(&mut self) -> &mut Self {
+        self.launch();
         eventually("MinIO serves", || {
             self.server.assert_running();
             block_on(self.client().list_with_delimiter(None))

@@ -55,6 +55,6 @@ impl Catalog {
     pub fn verify_segment(&self, timeline: &str, segment: &Segment) -> Result<(), Problem> {
         let Some(parts) = self.store.read_parts(timeline, segment)? else { return Ok(()) };
         merge::check_whole(segment, &parts)?;
-        parts.iter().try_for_each(|part| part.open(timeline, &self.settings.init.snapshots.keys).map(drop))
+        parts.iter().try_for_each(|part| part.open(timeline, &self.settings.init.snapshots.keys.get()).map(drop))
     }
 }

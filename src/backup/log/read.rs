@@ -68,7 +68,7 @@ impl LogReader {
                 continue;
             }
             let part = match packed
-                .open(&self.timeline, &catalog.settings.init.snapshots.keys)
+                .open(&self.timeline, &catalog.settings.init.snapshots.keys.get())
                 .and_then(|it| self.rest_of(it))
             {
                 Ok(part) => part,

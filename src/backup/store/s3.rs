@@ -7,7 +7,8 @@ use anyhow::{Result, anyhow};
 use bytes::{Buf, Bytes};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
-use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key, Checksum};
+use object_store::CredentialProvider;
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential, Checksum};
 use object_store::path::Path;
 use object_store::{
     ClientOptions, GetOptions, GetRange, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig,
@@ -17,7 +18,8 @@ use tokio::task::JoinHandle;
 
 use super::s3_http::{self, Connector};
 use super::{Backend, Body, Item, Room, Stored, Upload};
-use crate::config::s3::{Credentials, S3};
+use crate::config::Live;
+use crate::config::s3::{AccessKey, Credentials, S3};
 use crate::util::watched::Pulse;
 
 /// S3 takes 10,000 parts, so a snapshot may have 78 GiB. One part travels while the next fills.
@@ -60,6 +62,9 @@ impl Prefix {
                 builder = builder.with_config(key, value);
             }
         }
+        if let Credentials::Keys(key) = &settings.credentials {
+            builder = builder.with_credentials(Arc::new(CurrentKey(key.clone())));
+        }
         if settings.sends_checksums {
             builder = builder.with_checksum_algorithm(Checksum::SHA256);
         }
@@ -82,6 +87,21 @@ impl Prefix {
     }
 }
 
+/// Each request is signed with the key that its files hold by then.
+#[derive(Debug)]
+struct CurrentKey(Live<AccessKey>);
+
+#[async_trait::async_trait]
+impl CredentialProvider for CurrentKey {
+    type Credential = AwsCredential;
+
+    async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
+        let AccessKey { id, secret, token } = self.0.get();
+        let token = token.map(|token| token.expose().to_owned());
+        Ok(Arc::new(AwsCredential { key_id: id, secret_key: secret.expose().to_owned(), token }))
+    }
+}
+
 fn builder_options(bucket: &str, settings: &S3) -> Vec<(Key, Option<String>)> {
     let in_host = |url: &String| {
         if settings.has_path_style(bucket) { url.clone() } else { url.replacen("://", &format!("://{bucket}."), 1) }
@@ -89,11 +109,6 @@ fn builder_options(bucket: &str, settings: &S3) -> Vec<(Key, Option<String>)> {
     let mut options =
         vec![(Key::Endpoint, settings.endpoint.as_ref().map(in_host)), (Key::Region, settings.region.clone())];
     options.extend(match settings.credentials.clone() {
-        Credentials::Keys { id, secret, token } => vec![
-            (Key::AccessKeyId, Some(id)),
-            (Key::SecretAccessKey, Some(secret.expose().to_owned())),
-            (Key::Token, token.map(|token| token.expose().to_owned())),
-        ],
         Credentials::WebIdentity { role, token_file, session, endpoint } => vec![
             (Key::RoleArn, Some(role)),
             (Key::WebIdentityTokenFile, Some(token_file)),
@@ -105,7 +120,7 @@ fn builder_options(bucket: &str, settings: &S3) -> Vec<(Key, Option<String>)> {
             (Key::ContainerCredentialsFullUri, full_uri),
             (Key::ContainerAuthorizationTokenFile, token_file),
         ],
-        Credentials::Instance => Vec::new(),
+        Credentials::Keys(_) | Credentials::Instance => Vec::new(),
     });
     options
 }

@@ -24,7 +24,7 @@ pub fn etcdctl(settings: Settings, arguments: &[OsString]) -> Command {
         defaults.fill_tls(&settings);
     }
     if let Some(password) = &settings.init.root_password {
-        defaults.fill("user", &["password"], &format!("root:{}", password.expose()));
+        defaults.fill("user", &["password"], &format!("root:{}", password.get().expose()));
     }
     defaults.command
 }

@@ -8,6 +8,7 @@ mod health;
 mod list;
 mod manual;
 mod output;
+mod password;
 mod past_keys;
 mod progress;
 mod reset;
@@ -25,6 +26,7 @@ pub use etcdctl::etcdctl;
 pub use health::{health, healthcheck};
 pub use list::{list, verify};
 pub use manual::{clear_set_aside, pause, resume};
+pub use password::reset_password;
 pub use past_keys::{get, restore_keys};
 pub use reset::{Origin, cancel_reset, reset};
 pub use restore::RestoreTo;
@@ -84,8 +86,15 @@ async fn local_voter(context: &Context) -> Result<Voter, EtcdError> {
 
 /// The etcd that an init runs beside this command, by its private socket if it has one.
 async fn local_etcd(context: &Context) -> Result<EtcdClient, EtcdError> {
-    match context.connector.connect_locally(Some(&context.volume.state_dir())).await {
-        Ok(client) => Ok(client),
-        Err(_) => context.connector.connect_locally(None).await,
+    if let Ok(client) = context.connector.connect_locally(Some(&context.volume.state_dir())).await {
+        return Ok(client);
     }
+    let mut client = context.connector.connect_locally(None).await?;
+    // While this member's etcd is down, another may have its port.
+    if let Some(own) = context.volume.data_dir.identity().filter(|_| context.settings.init.root_password.is_some())
+        && client.identify().await?.is_some_and(|found| found.cluster_id != own.cluster_id)
+    {
+        return Err(EtcdError::unreachable("another cluster answers on this member's client port"));
+    }
+    Ok(client)
 }

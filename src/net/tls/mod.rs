@@ -7,6 +7,7 @@ mod names;
 mod signature;
 mod verify;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -103,6 +104,21 @@ fn trusted(settings: &Settings, side: Side) -> Result<Authorities> {
         Some(_) => certificates(settings, &option)?,
         None => rustls_native_certs::load_native_certs().certs,
     }))
+}
+
+/// What the two trusted CA files hold, in an order of its own.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TrustedFiles([BTreeSet<Vec<u8>>; 2]);
+
+impl TrustedFiles {
+    pub fn read(settings: &Settings) -> Result<Self> {
+        let [client, peer] = [Side::Client, Side::Peer].map(|side| {
+            let option = side.option("trusted-ca-file");
+            let all = settings.options.get(&option).map(|_| certificates(settings, &option)).transpose()?;
+            anyhow::Ok(all.into_iter().flatten().map(|one| one.to_vec()).collect())
+        });
+        Ok(Self([client?, peer?]))
+    }
 }
 
 /// The certificate to present: the first that etcd takes from a client. A server's own often lacks that usage, or the name

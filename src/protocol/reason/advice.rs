@@ -47,6 +47,7 @@ impl Reason {
                 | Self::OwnAddressUnproven { .. }
                 | Self::QueuedBehindLearner { .. }
                 | Self::PeerListsOldId { .. }
+                | Self::CannotLogIn { .. }
                 | Self::NotAdmitted { .. }
                 | Self::RemovalUnconfirmed { .. }
                 | Self::RemovedAwaitingQuorum { .. }
@@ -160,6 +161,7 @@ impl Reason {
                     "That one does not answer. Give this member its own ETCD_NAME or, if it replaces that one,",
                 );
             }
+            Self::CannotLogIn { .. } => "If the password is lost, run `etcd-init reset-password` on a member that runs",
             Self::PeerListsOldId { .. } => "Let it catch up, or stop it",
             Self::NotAdmitted { .. } => {
                 let next =

@@ -98,6 +98,7 @@ reasons! {
     "name-taken" => NameTaken { entry: Member, removal: Option<Removal> },
     "queued-behind-learner" => QueuedBehindLearner { learner: Member, removal: Option<Removal> },
     "peer-lists-old-id" => PeerListsOldId { name: String },
+    "cannot-log-in" => CannotLogIn { cluster_id: u64, why: String },
     "not-admitted" => NotAdmitted { peer: PeerCluster, why: String, absent_voters: Vec<Member>, wants_recovery: bool },
 
     // This member has data that may no longer be its cluster's.
@@ -140,8 +141,24 @@ reasons! {
     "founding-complete" => FoundingComplete,
     "founding-timed-out" => FoundingTimedOut,
     "stalled-by-snapshot" => StalledBySnapshot,
+    "ca-changed" => AuthorityChanged,
+    "root-password-changed" => RootPasswordChanged,
+    "root-password-set" => RootPasswordSet,
     "log-truncated" => LogTruncated,
     "data-diverged" => DataDiverged,
+}
+
+impl Reason {
+    /// Whether this wait only says that no cluster has shown a quorum.
+    pub fn awaits_quorum(&self) -> bool {
+        matches!(
+            self,
+            Self::NotAdmitted { .. }
+                | Self::RemovalUnconfirmed { .. }
+                | Self::RemovedAwaitingQuorum { .. }
+                | Self::DamagedAwaitingQuorum { .. }
+        )
+    }
 }
 
 /// Whom the roster has chosen to found its cluster, and from what.

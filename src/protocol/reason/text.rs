@@ -159,6 +159,9 @@ impl Reason {
                 write!(f, "queued behind the learner {learner}, as etcd admits one at a time")
             }
             Self::PeerListsOldId { name } => write!(f, "{name} still lists this member's old id"),
+            Self::CannotLogIn { cluster_id, why } => {
+                write!(f, "cluster {cluster_id:x} has quorum, but this member cannot log in: {why}")
+            }
             Self::NotAdmitted { peer: PeerCluster { name, cluster_id }, why, absent_voters, .. } => write!(
                 f,
                 "{name} runs cluster {cluster_id:x}, which has not admitted this member or shown it a quorum ({why}){}",
@@ -243,6 +246,13 @@ impl Reason {
             Self::StalledBySnapshot => {
                 f.write_str("it took a snapshot from the leader, and would keep its client port closed for 7 s")
             }
+            Self::AuthorityChanged => {
+                f.write_str("a trusted CA file has changed, and etcd reads those only at a start")
+            }
+            Self::RootPasswordChanged => {
+                f.write_str("root's password is to be set, with no public client port meanwhile")
+            }
+            Self::RootPasswordSet => f.write_str("it opens to clients again"),
             Self::LogTruncated => f.write_str("it has dropped a part of its log"),
             Self::DataDiverged => f.write_str("its data differs from most voters'"),
         }

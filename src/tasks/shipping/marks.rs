@@ -1,17 +1,13 @@
 //! Sends this member's marks through raft. It runs beside the shipping, which waits for no mark for long.
 
 use std::convert::Infallible;
-use std::time::{Duration, Instant};
 
 use tokio::sync::{mpsc, oneshot};
 use tracing::warn;
 
 use super::Shipper;
-use crate::etcd::{Mark, Receipt};
+use crate::etcd::{EtcdError, Mark, Receipt};
 use crate::util::clock;
-
-/// Each failed login costs etcd a bcrypt run and a log line.
-const BAD_PASSWORD_DELAY: Duration = Duration::from_secs(60);
 
 pub enum Errand {
     /// The sender is dropped once the checkpoint is in the log, or has failed.
@@ -20,7 +16,7 @@ pub enum Errand {
 }
 
 pub async fn send(shipper: &Shipper, mut errands: mpsc::Receiver<Errand>) -> Infallible {
-    let mut refused_at = None::<Instant>;
+    let mut is_refused = false;
     while let Some(errand) = errands.recv().await {
         let (receipt, _waiter) = match errand {
             Errand::Checkpoint(waiter) => (None, Some(waiter)),
@@ -28,15 +24,15 @@ pub async fn send(shipper: &Shipper, mut errands: mpsc::Receiver<Errand>) -> Inf
         };
         let Ok(client) = shipper.etcd.client().await else { continue };
         let mark = Mark { time: clock::now_ms(), member_id: shipper.member_id, receipt };
-        if refused_at.is_some_and(|at| at.elapsed() < BAD_PASSWORD_DELAY) {
-            client.mark_without_login(&mark).await;
-            continue;
-        }
-        match client.mark(&mark).await {
+        let revision = client.mark(&mark).await;
+        let was_refused = std::mem::replace(&mut is_refused, revision.as_ref().is_err_and(EtcdError::is_bad_password));
+        match revision {
             Ok(revision) if mark.receipt.is_none() => shipper.note_checkpoint(&mark, revision).await,
-            Err(error) if error.is_bad_password() => {
-                warn!("The log is shipped with no checkpoints, so a restore from it is unverified: {error}");
-                refused_at = Some(Instant::now());
+            Err(error) if is_refused => {
+                if !was_refused {
+                    warn!("The log is shipped with no checkpoints, so a restore from it is unverified: {error}");
+                }
+                client.mark_without_login(&mark).await;
             }
             _ => {}
         }

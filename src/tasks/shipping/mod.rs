@@ -292,7 +292,7 @@ impl Shipper {
         let snapshots = self.context.settings.init.snapshots.clone();
         let send = self.catalog.run(move |catalog| {
             let cluster = data_dir.db().ok().and_then(|db| db.version().cluster).unwrap_or(etcd);
-            let packed = parcel.fill(Writer { etcd, cluster })?.pack(snapshots.compress, &snapshots.keys)?;
+            let packed = parcel.fill(Writer { etcd, cluster })?.pack(snapshots.compress, &snapshots.keys.get())?;
             catalog.store.write_segment(&parcel.timeline, &packed)?;
             Ok((parcel.timeline, packed.segment))
         });

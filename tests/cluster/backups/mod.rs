@@ -93,7 +93,7 @@ fn past_keys(member: &Member, arguments: &[&str]) -> String {
     member.run(&[&["snapshot", "get"], arguments].concat()).succeeds().out
 }
 
-fn metric(member: &Member, name: &str) -> Option<f64> {
+pub fn metric(member: &Member, name: &str) -> Option<f64> {
     let page = member.fetch("/metrics").1;
     page.lines().find_map(|line| line.strip_prefix("etcd_init_")?.strip_prefix(name)?.trim().parse().ok())
 }

@@ -1,4 +1,7 @@
-//! `status`: what each member says about itself, and what this volume keeps aside.
+//! `status`: what each member says about itself, the backups and credentials, and what this volume keeps aside.
+
+mod findings;
+mod text;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -7,23 +10,30 @@ use anyhow::{Result, bail};
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
-use super::{find_cluster, human_size, print, table};
+use self::findings::Finding;
+use super::{find_cluster, print};
 use crate::context::Context;
 use crate::etcd::{self, EtcdError};
 use crate::health::conditions::{Condition, name_of};
-use crate::health::control;
+use crate::health::{control, store};
+use crate::net::tls;
+use crate::peers::vitals::Scope;
 use crate::protocol::upkeep::{Alarm, AlarmKind};
 use crate::protocol::{LocalMemberList, Member};
+use crate::util::clock;
 use crate::util::progress::Summary;
 
 const INIT_TIMEOUT: Duration = Duration::from_secs(1);
+const STORE_TIMEOUT: Duration = Duration::from_secs(4);
+/// Where UDP does not pass, every `status` waits this long.
+const VITALS_TIMEOUT: Duration = Duration::from_millis(300);
 
 /// The JSON form. Its fields are a promise to users.
 #[derive(Default, Serialize)]
 struct Status {
     cluster_id: Option<String>,
     quorum: bool,
-    /// Why there is no quorum, or no cluster.
+    /// Why there is no cluster, no quorum or no login.
     problem: Option<String>,
     leader: Option<String>,
     paused: bool,
@@ -33,6 +43,46 @@ struct Status {
     set_aside: Vec<SetAside>,
     /// The long work of this member's init.
     work: Vec<Summary>,
+    /// What needs a person, the gravest first.
+    findings: Vec<Finding>,
+    revision: Option<u64>,
+    quota_bytes: Option<i64>,
+    /// `None` without quorum.
+    authentication: Option<Authentication>,
+    backups: Backups,
+    /// By etcd's option, when this member's expire.
+    certificates: BTreeMap<String, Time>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum Authentication {
+    Off,
+    On,
+    CannotLogIn,
+}
+
+#[derive(Default, Serialize)]
+struct Backups {
+    store: String,
+    last_snapshot: Option<Time>,
+    first_restorable: Option<Time>,
+    last_good_drill: Option<Time>,
+    /// The age of the oldest write that the shipped log lacks.
+    unshipped_seconds: Option<u64>,
+    /// Why the times are missing.
+    error: Option<String>,
+}
+
+/// In Unix seconds.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(into = "String")]
+struct Time(i64);
+
+impl From<Time> for String {
+    fn from(Time(seconds): Time) -> Self {
+        clock::rfc3339(seconds)
+    }
 }
 
 /// What only the running init knows.
@@ -42,6 +92,12 @@ struct InitStatus {
     /// These say since when each has held.
     conditions: BTreeMap<String, Condition>,
     work: Vec<Summary>,
+    mode: String,
+    reason: String,
+    root_password_problem: Option<String>,
+    users_problem: Option<String>,
+    pending_restart: Option<String>,
+    unshipped_seconds: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -60,6 +116,10 @@ struct MemberStatus {
     alarms: Vec<&'static str>,
     /// Why the figures are missing.
     error: Option<String>,
+    /// Its etcd answers, if only to refuse the login.
+    answers: bool,
+    /// Its CA file has changed, and its etcd has yet to restart.
+    awaits_restart: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -91,21 +151,41 @@ struct SetAside {
 pub async fn status(context: &Context, as_json: bool) -> Result<()> {
     let set_aside = list_set_aside(context)?;
     let mut status = Status { paused: context.pause().await.is_on(), set_aside, ..Status::default() };
-    let (list, init) = tokio::join!(find_cluster(context), ask_init(context));
-    let InitStatus { conditions: earlier, work } = init.unwrap_or_default();
-    status.work = work;
+    let (list, init, backups) = tokio::join!(find_cluster(context), ask_init(context), look_at_store(context));
+    let mut init = init.unwrap_or_default();
+    (status.work, status.quota_bytes) = (std::mem::take(&mut init.work), context.settings.quota_bytes());
+    status.backups = Backups { unshipped_seconds: init.unshipped_seconds, ..backups };
+    let expiries = tls::expiries(&context.settings).into_iter();
+    status.certificates = expiries.map(|one| (one.option, Time(one.unix_seconds))).collect();
     match list {
         None => {
             status.problem = Some("no member's etcd answers; `etcd-init plan` says what this one waits for".to_owned())
         }
-        Some(list) => add_cluster(context, list, &earlier, &mut status).await,
+        Some(list) => add_cluster(context, list, &init.conditions, &mut status).await,
     }
-    print(&if as_json { serde_json::to_string_pretty(&status)? } else { as_text(&status) })?;
+    status.findings = findings::of(&status, &init, &context.settings);
+    print(&if as_json { serde_json::to_string_pretty(&status)? } else { text::render(&status, &context.settings) })?;
     if let Some(problem) = status.problem { bail!(problem) } else { Ok(()) }
 }
 
 fn hex(id: u64) -> String {
     format!("{id:x}")
+}
+
+async fn look_at_store(context: &Context) -> Backups {
+    let (location, hints) = (&context.settings.init.snapshots.store, context.cluster_hints().await);
+    let read = context.with_catalog(location, move |catalog| store::read(catalog, hints));
+    let backups = Backups { store: location.to_string(), ..Backups::default() };
+    match tokio::time::timeout(STORE_TIMEOUT, read).await {
+        Ok(Ok(facts)) => Backups {
+            last_snapshot: facts.last_snapshot.map(|item| Time(item.time())),
+            first_restorable: facts.first_restorable.map(Time),
+            last_good_drill: facts.last_good_drill.map(Time),
+            ..backups
+        },
+        Ok(Err(error)) => Backups { error: Some(format!("{error:#}")), ..backups },
+        Err(_) => Backups { error: Some(format!("no answer in {STORE_TIMEOUT:?}")), ..backups },
+    }
 }
 
 fn list_set_aside(context: &Context) -> Result<Vec<SetAside>> {
@@ -130,16 +210,34 @@ async fn add_cluster(
     earlier: &BTreeMap<String, Condition>,
     status: &mut Status,
 ) {
-    let quorum = match super::local_voter(context).await {
-        Ok(voter) => Ok(voter.list),
-        Err(_) => context.connector.voter_among(&list).await.map(|voter| voter.list),
+    let voter = match super::local_voter(context).await {
+        Ok(voter) => Ok(voter),
+        Err(error) if error.is_bad_password() => Err(error),
+        Err(_) => context.connector.voter_among(&list).await,
     };
     status.cluster_id = Some(hex(list.cluster_id));
-    status.quorum = quorum.is_ok();
-    status.problem = quorum.as_ref().err().map(|error| format!("no read gets through quorum: {error}"));
-    let members = quorum.map_or(list.members, |quorum| quorum.members);
-    let answers = ask(context, &members).await;
-    status.members = describe(&members, &answers);
+    (status.authentication, status.problem) = match &voter {
+        Ok(voter) => {
+            let needs_login = voter.client.read_through_quorum().await.is_ok_and(|read| read.needs_login);
+            let is_on = needs_login || context.connector.proven_password().is_some();
+            (Some(if is_on { Authentication::On } else { Authentication::Off }), None)
+        }
+        // etcd asks who reads only once it has confirmed its quorum.
+        Err(error) if error.is_bad_password() => {
+            (Some(Authentication::CannotLogIn), Some(format!("cannot log in: {error}")))
+        }
+        Err(error) => (None, Some(format!("no read gets through quorum: {error}"))),
+    };
+    status.quorum = status.authentication.is_some();
+    let members = voter.map_or(list.members, |voter| voter.list.members);
+    let awaits_restart = async |member| {
+        let vitals =
+            tokio::time::timeout(VITALS_TIMEOUT, context.peers.vitals_of(member, list.cluster_id, Scope::Etcd));
+        vitals.await.ok().flatten().is_some_and(|vitals| vitals.awaits_restart)
+    };
+    let (answers, restarts) = tokio::join!(ask(context, &members), join_all(members.iter().map(awaits_restart)));
+    status.revision = answers.iter().flatten().map(|answer| answer.revision).max();
+    status.members = describe(&members, &answers, &restarts);
     status.conditions = conditions(context, &members, &answers, list.cluster_id, earlier).await;
     status.leader = status.members.iter().find(|member| member.role == Role::Leader).map(|member| member.name.clone());
 }
@@ -181,12 +279,12 @@ async fn ask_init(context: &Context) -> Option<InitStatus> {
     serde_json::from_str(&control::get(context, "/status", INIT_TIMEOUT).await.ok()?.text).ok()
 }
 
-fn describe(members: &[Member], answers: &[Answer]) -> Vec<MemberStatus> {
+fn describe(members: &[Member], answers: &[Answer], restarts: &[bool]) -> Vec<MemberStatus> {
     let furthest = answers.iter().flatten().map(|answer| answer.applied_index).max().unwrap_or(0);
     let newest = answers.iter().flatten().max_by_key(|answer| (answer.term, answer.leader_id));
     let leader = newest.map(|answer| answer.leader_id);
     let alarms: Vec<_> = answers.iter().flatten().flat_map(|answer| answer.alarms.clone()).collect();
-    let describe_one = |(member, answer): (&Member, &Answer)| {
+    let describe_one = |((member, answer), awaits_restart): ((&Member, &Answer), &bool)| {
         let known = answer.as_ref().ok();
         let is_raised = |kind: &AlarmKind| alarms.contains(&Alarm { kind: *kind, member_id: member.id });
         MemberStatus {
@@ -211,54 +309,11 @@ fn describe(members: &[Member], answers: &[Answer]) -> Vec<MemberStatus> {
                 .as_ref()
                 .err()
                 .map(|error| if member.has_started() { error.to_string() } else { "never started".to_owned() }),
+            answers: answer.as_ref().map_or_else(EtcdError::is_bad_password, |_| true),
+            awaits_restart: *awaits_restart,
         }
     };
-    let mut described: Vec<_> = members.iter().zip(answers).map(describe_one).collect();
+    let mut described: Vec<_> = members.iter().zip(answers).zip(restarts).map(describe_one).collect();
     described.sort_by(|a, b| a.name.cmp(&b.name));
     described
-}
-
-fn as_text(status: &Status) -> String {
-    let mut lines = Vec::new();
-    if let Some(id) = &status.cluster_id {
-        lines.push(format!(
-            "Cluster {id} has {}",
-            if status.quorum { "quorum" } else { "no quorum that this member can see" }
-        ));
-        let header = ["NAME", "ID", "ROLE", "VERSION", "LAG", "DB", "IN USE", "ALARMS", "NOTE"];
-        lines.push(table(header, status.members.iter().map(member_cells)));
-        lines.push(format!(
-            "\n{}",
-            table(["NAME", "EtcdIsVoter", "REASON", "SINCE"], status.conditions.iter().map(condition_cells))
-        ));
-    }
-    lines.extend(status.work.iter().map(Summary::to_string));
-    lines.extend(status.paused.then(|| "Automatic changes are paused on this member".to_owned()));
-    lines.extend(status.set_aside.iter().map(|copy| format!("Set aside: {} ({})", copy.path, human_size(copy.bytes))));
-    lines.join("\n")
-}
-
-fn member_cells(member: &MemberStatus) -> [String; 9] {
-    let size = |bytes: Option<i64>| bytes.map(|bytes| human_size(bytes.unsigned_abs()));
-    [
-        Some(member.name.clone()),
-        Some(member.id.clone()),
-        Some(<&str>::from(member.role).to_owned()),
-        member.version.clone(),
-        member.lag.map(|lag| lag.to_string()),
-        size(member.db_bytes),
-        size(member.db_bytes_in_use),
-        Some(member.alarms.join(",")),
-        member.error.clone(),
-    ]
-    .map(Option::unwrap_or_default)
-}
-
-fn condition_cells((name, condition): (&String, &Condition)) -> [String; 4] {
-    [
-        name.clone(),
-        condition.status.clone(),
-        condition.reason.clone(),
-        condition.last_transition_time.clone().unwrap_or_default(),
-    ]
 }
