@@ -95,7 +95,11 @@ pub enum Command {
     #[command(subcommand, after_help = SNAPSHOT_EXAMPLES)]
     Snapshot(Snapshot),
     /// Stop this member's automatic changes to members and data
-    Pause,
+    Pause {
+        /// The next start ends it
+        #[arg(long)]
+        until_restart: bool,
+    },
     /// Undo `pause`
     Resume,
     /// Manage data that was set aside
@@ -107,6 +111,9 @@ pub enum Command {
         /// For an application: with this `username`, and no `token-key`
         #[arg(long)]
         user: Option<String>,
+        /// The password's key in the Secret
+        #[arg(long, default_value = "password")]
+        key: String,
     },
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  etcd-init completions bash >/etc/bash_completion.d/etcd-init")]
@@ -135,6 +142,9 @@ pub struct Reset {
     /// Only say what would happen
     #[arg(long)]
     pub dry_run: bool,
+    /// Return once the request is recorded
+    #[arg(long)]
+    pub no_wait: bool,
     #[command(flatten)]
     pub roster: Roster,
     #[command(flatten)]

@@ -5,6 +5,8 @@ use std::io::{self, Write};
 
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::time::{FormatTime, SystemTime};
 use tracing_subscriber::prelude::*;
 
 use crate::config::InitSettings;
@@ -33,16 +35,27 @@ impl Write for Delivery {
     }
 }
 
+/// The name tells the init's lines from etcd's. In JSON, `target` does.
+struct TimeAndName;
+
+impl FormatTime for TimeAndName {
+    fn format_time(&self, line: &mut Writer<'_>) -> std::fmt::Result {
+        SystemTime.format_time(line)?;
+        line.write_str(" [etcd-init]")
+    }
+}
+
 pub fn init(settings: &InitSettings, delivery: Delivery) {
     let level = if settings.debug { Level::DEBUG } else { Level::INFO };
     // Libraries stay out: their debug lines can hold request headers.
     let registry = tracing_subscriber::registry().with(Targets::new().with_target("etcd_init", level));
-    let lines =
-        tracing_subscriber::fmt::layer().with_writer(move || delivery).with_target(false).log_internal_errors(false);
+    let lines = tracing_subscriber::fmt::layer().with_writer(move || delivery).log_internal_errors(false);
     if settings.json_logs {
         registry.with(lines.json().flatten_event(true)).init();
+    } else if delivery == Delivery::Queued {
+        registry.with(lines.with_target(false).with_timer(TimeAndName)).init();
     } else {
-        registry.with(lines).init();
+        registry.with(lines.with_target(false)).init();
     }
     if delivery == Delivery::Queued {
         queue_panic_messages();

@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
-use self::commands::{Backup, OpenStore, Origin, RestoreTo, snapshot};
+use self::commands::{Backup, Manner, OpenStore, Origin, RestoreTo, snapshot};
 use self::grammar::{Cli, Command, EtcdFlags, Reset, SetAside, Snapshot, When};
 use self::logging::Delivery;
 use self::spellings::{CommandLine, Spelling, normalise};
@@ -113,12 +113,12 @@ async fn run_command(context: &Context, command: Command, spelling: Spelling, mu
         Command::Defrag { threshold } => commands::defrag(context, threshold.filter(|percent| *percent > 0)).await,
         Command::Preupgrade => commands::preupgrade(context).await,
         Command::Prestop => commands::prestop(context, is_script).await,
-        Command::CreateSecret { name, user } => commands::create_secret(context, &name, user).await,
+        Command::CreateSecret { name, user, key } => commands::create_secret(context, &name, user, &key).await,
         Command::Snapshot(_) if is_script => snapshot::save_by_minute(context).await,
         Command::Reset(arguments) => reset(context, arguments).await,
         Command::ResetPassword(consent) => commands::reset_password(context, consent.yes).await,
         Command::Snapshot(command) => with_snapshots(context, command).await,
-        Command::Pause => commands::pause(context),
+        Command::Pause { until_restart } => commands::pause(context, until_restart),
         Command::Resume => commands::resume(context),
         Command::SetAside(SetAside::Clear(consent)) => commands::clear_set_aside(context, consent.yes).await,
         Command::Run(_)
@@ -136,8 +136,9 @@ async fn run_command(context: &Context, command: Command, spelling: Spelling, mu
 }
 
 async fn reset(context: &Context, arguments: Reset) -> Result<()> {
-    let (without, is_confirmed, is_dry_run) =
-        (arguments.roster.without.clone(), arguments.consent.yes, arguments.dry_run);
+    let without = arguments.roster.without.clone();
+    let manner =
+        Manner { is_confirmed: arguments.consent.yes, is_dry_run: arguments.dry_run, waits: !arguments.no_wait };
     let from = match arguments {
         Reset { cancel: true, .. } => return commands::cancel_reset(context),
         Reset { from: Some(snapshot), .. } => Origin::Backup(Backup::Named(snapshot)),
@@ -146,7 +147,7 @@ async fn reset(context: &Context, arguments: Reset) -> Result<()> {
         Reset { empty: true, .. } => Origin::Nothing,
         _ => Origin::Freshest,
     };
-    commands::reset(context, from, without, is_confirmed, is_dry_run).await
+    commands::reset(context, from, without, manner).await
 }
 
 async fn with_snapshots(context: &Context, command: Snapshot) -> Result<()> {
@@ -170,7 +171,10 @@ async fn with_snapshots(context: &Context, command: Snapshot) -> Result<()> {
                 Some(directory) => {
                     RestoreTo { directory, skip_check, is_dry_run: dry_run, as_json: json }.run(context, backup).await
                 }
-                None => commands::reset(context, Origin::Backup(backup), roster.without, consent.yes, dry_run).await,
+                None => {
+                    let manner = Manner { is_confirmed: consent.yes, is_dry_run: dry_run, waits: true };
+                    commands::reset(context, Origin::Backup(backup), roster.without, manner).await
+                }
             }
         }
     }

@@ -59,6 +59,8 @@ pub struct InitSettings {
     pub stop_timeout: Duration,
     pub learner_timeout: Duration,
     pub standby_learners: StandbyLearners,
+    /// How long a member that `preupgrade` retires is unready before it is removed.
+    pub drain_time: Duration,
     pub preupgrade_delay: Duration,
     pub preupgrade_timeout: Duration,
     pub json_logs: bool,
@@ -97,6 +99,7 @@ impl InitSettings {
             stop_timeout: typed.seconds(variables::ETCD_INIT_STOP_TIMEOUT, DEFAULT_STOP_TIMEOUT),
             learner_timeout: typed.seconds(variables::ETCD_INIT_LEARNER_TIMEOUT, DEFAULT_LEARNER_TIMEOUT),
             standby_learners: typed.get(variables::ETCD_INIT_STANDBY_LEARNERS, standby_learners).unwrap_or_default(),
+            drain_time: typed.seconds(variables::ETCD_INIT_DRAIN_TIME, Duration::ZERO),
             preupgrade_delay: typed.seconds(variables::ETCD_PREUPGRADE_START_DELAY, Duration::ZERO),
             preupgrade_timeout: typed.seconds(variables::ETCD_INIT_PREUPGRADE_TIMEOUT, DEFAULT_PREUPGRADE_TIMEOUT),
             json_logs: typed.get(variables::ETCD_INIT_LOG_FORMAT, |text| value::choice(text, &["text", "json"]))

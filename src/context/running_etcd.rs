@@ -25,6 +25,7 @@ pub struct RunningEtcd {
     pub private_root: Option<PrivateRoot>,
     /// As they were just before etcd read them.
     pub trusted_files: TrustedFiles,
+    pub is_retired: Cell<bool>,
     connector: Connector,
     /// Locked by the thread that reads it.
     data_dir: Arc<Mutex<DataDir>>,
@@ -56,6 +57,7 @@ impl RunningEtcd {
             pid,
             events,
             private_root: None,
+            is_retired: Cell::default(),
             trusted_files: TrustedFiles::default(),
             connector: context.connector.clone(),
             data_dir: Arc::new(Mutex::new(context.volume.data_dir.clone())),

@@ -20,6 +20,8 @@ pub struct RuntimeStatus {
     reason: RefCell<Reason>,
     /// Since when no etcd has run.
     pub waiting_since: Cell<Option<Instant>>,
+    /// In Unix seconds.
+    pub recovered_at: Cell<Option<i64>>,
     /// Kept only while this member leads.
     pub learner_lags: RefCell<Vec<LearnerLag>>,
     /// How often each task that has ever been started has panicked.
@@ -78,6 +80,7 @@ impl Default for RuntimeStatus {
             mode: Cell::new(Mode::Wait),
             reason: RefCell::new(Reason::Starting),
             waiting_since: Cell::new(Some(Instant::now())),
+            recovered_at: Cell::default(),
             learner_lags: RefCell::default(),
             task_panics: RefCell::default(),
             backups: BackupStatus::default(),

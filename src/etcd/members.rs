@@ -179,6 +179,11 @@ impl EtcdClient {
         self.call(CHANGE_TIMEOUT, mark).await.map(drop)
     }
 
+    pub async fn is_retired(&self, name: &str) -> Result<bool, EtcdError> {
+        let read = |mut etcd: Client| async move { etcd.get(format!("{RETIRED_PREFIX}{name}"), None).await };
+        Ok(self.call(READ_TIMEOUT, read).await?.count() > 0)
+    }
+
     pub async fn readmit(&self, name: &str) -> Result<(), EtcdError> {
         let unmark = |mut etcd: Client| async move { etcd.delete(format!("{RETIRED_PREFIX}{name}"), None).await };
         self.call(CHANGE_TIMEOUT, unmark).await.map(drop)

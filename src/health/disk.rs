@@ -7,6 +7,7 @@ use std::time::Duration;
 use crate::context::{Context, RunningEtcd};
 use crate::net::tls;
 use crate::protocol::founding::FoundingPhase;
+use crate::protocol::upkeep::AlarmKind;
 use crate::util::last_known::LastKnown;
 use crate::volume::{SetAside, Volume};
 
@@ -16,6 +17,14 @@ const PATIENCE: Duration = Duration::from_millis(500);
 /// In Unix seconds, by option.
 pub(super) type Expiries = Vec<(String, i64)>;
 
+#[derive(Clone)]
+pub(super) struct Usage {
+    pub free_bytes: u64,
+    pub size_bytes: u64,
+    /// As the db has them, which needs neither quorum nor a login.
+    pub alarms: Vec<AlarmKind>,
+}
+
 #[derive(Default)]
 pub(super) struct Disk {
     /// With the run of etcd that it is about. A founding can end during a run, and begins only between two.
@@ -23,6 +32,7 @@ pub(super) struct Disk {
     has_pause_file: LastKnown<bool>,
     bytes_out_of_use: LastKnown<u64>,
     expiries: LastKnown<Expiries>,
+    usage: LastKnown<Option<Usage>>,
 }
 
 impl Disk {
@@ -50,6 +60,17 @@ impl Disk {
     pub async fn bytes_out_of_use(&self, context: &Context) -> Option<u64> {
         let volume = context.volume.clone();
         self.bytes_out_of_use.refresh(PATIENCE, move || bytes_out_of_use(&volume)).await
+    }
+
+    pub async fn usage(&self, context: &Context) -> Option<Usage> {
+        let data_dir = context.volume.data_dir.clone();
+        let read = move || {
+            let space = nix::sys::statvfs::statvfs(&data_dir.path).ok()?;
+            let alarms = data_dir.db().and_then(|db| db.alarms()).unwrap_or_default();
+            let bytes = |blocks: u64| blocks.saturating_mul(space.fragment_size());
+            Some(Usage { free_bytes: bytes(space.blocks_available()), size_bytes: bytes(space.blocks()), alarms })
+        };
+        self.usage.refresh(PATIENCE, read).await.flatten()
     }
 
     /// Automatic certificates lie on the volume.

@@ -6,10 +6,11 @@ use std::time::Duration;
 use prometheus::{Gauge, GaugeVec, IntCounter, IntCounterVec, Opts, Registry, TextEncoder};
 
 use super::Health;
-use super::disk::Expiries;
+use super::disk::{Expiries, Usage};
 use super::store::{self, StoreFacts};
 use crate::context::Context;
 use crate::protocol::Mode;
+use crate::protocol::upkeep::AlarmKind;
 use crate::util::clock;
 
 /// A store that is slower than this shows in the next scrape.
@@ -18,13 +19,15 @@ const LISTING_TIMEOUT: Duration = Duration::from_secs(1);
 pub(super) async fn render(health: &Rc<Health>) -> prometheus::Result<String> {
     let listing = tokio::task::spawn_local(store::refresh(health.clone()));
     let Health { context, disk, .. } = &**health;
-    let (_may_go_on, set_aside, expiries) = tokio::join!(
+    let (_may_go_on, set_aside, expiries, usage) = tokio::join!(
         tokio::time::timeout(LISTING_TIMEOUT, listing),
         disk.bytes_out_of_use(context),
-        disk.expiries(context)
+        disk.expiries(context),
+        disk.usage(context)
     );
     let metrics = Metrics(Registry::new_custom(Some("etcd_init".to_owned()), None)?);
     metrics.add_member(context, set_aside, &expiries)?;
+    usage.map_or(Ok(()), |usage| metrics.add_volume(&usage))?;
     metrics.add_store(&health.store.facts.borrow())?;
     metrics.add_backups(context)?;
     metrics.add_credentials(context)?;
@@ -49,6 +52,11 @@ impl Metrics {
         for lag in status.learner_lags.borrow().iter() {
             lags.with_label_values(&[&lag.name]).set(lag.entries as f64);
         }
+        if let Some(time) = status.recovered_at.get() {
+            let help =
+                "When this init restored a copy in place of an earlier cluster, which may have had later writes.";
+            self.gauge("recovery_timestamp_seconds", help, time as f64)?;
+        }
         if let Some(bytes) = set_aside {
             self.gauge("set_aside_bytes", "Data that is kept out of use on this volume.", bytes as f64)?;
         }
@@ -62,6 +70,16 @@ impl Metrics {
         let panics = self.counters("task_panics_total", help, "task")?;
         for (task, count) in status.task_panics.borrow().iter() {
             panics.with_label_values(&[task]).inc_by(*count);
+        }
+        Ok(())
+    }
+
+    fn add_volume(&self, usage: &Usage) -> prometheus::Result<()> {
+        self.gauge("volume_free_bytes", "The room that is left on the data volume.", usage.free_bytes as f64)?;
+        self.gauge("volume_size_bytes", "The size of the data volume.", usage.size_bytes as f64)?;
+        let alarms = self.gauges("alarm", "1 while the cluster has an alarm of that kind.", "kind")?;
+        for kind in AlarmKind::ALL {
+            alarms.with_label_values(&[kind.name()]).set(u8::from(usage.alarms.contains(&kind)).into());
         }
         Ok(())
     }

@@ -66,6 +66,9 @@ impl Probe {
 
 async fn assess_readiness(health: &Health, etcd: &Rc<RunningEtcd>, limit: Duration) -> Verdict {
     let context = &health.context;
+    if etcd.is_retired.get() {
+        return Err("`preupgrade` has retired this member, and is about to remove it".to_owned());
+    }
     if etcd.private_root.is_some() {
         return Err("root's password is being set".to_owned());
     }
@@ -112,7 +115,7 @@ async fn serves(health: &Health, etcd: &Rc<RunningEtcd>, limit: Duration) -> Ver
     let began = Instant::now();
     match health.disk.founding_is_over(&health.context, etcd, limit).await {
         Some(true) => {}
-        Some(false) => return Err("the cluster is being founded".to_owned()),
+        Some(false) => return Err("the cluster is being created".to_owned()),
         None => return Err("the data volume does not answer".to_owned()),
     }
     let limit = limit.saturating_sub(began.elapsed());

@@ -106,6 +106,9 @@ async fn restore(
 ) -> Result<()> {
     let past = cluster.succeeds.as_ref().unwrap_or(&source.history);
     warn!("{}", describe_restore(&context.settings, source, past));
+    if cluster.succeeds.is_some() {
+        context.status.recovered_at.set(Some(clock::now()));
+    }
     if let Some(loss) = loss_of_v2_keys(&context.settings) {
         warn!("{loss}");
     }

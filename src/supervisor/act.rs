@@ -181,7 +181,7 @@ async fn set_aside(
 ) -> Result<Journal> {
     let step = move |volume: &Volume| anyhow::Ok((volume.update_journal(transition)?, volume.set_aside()?));
     let (journal, path) = context.on_volume(step).await?;
-    warn!("The old data is kept in {}", path.display());
+    info!("The old data is kept in {}", path.display());
     observer.forget_data();
     context.connector.forget_token();
     Ok(journal)

@@ -100,7 +100,10 @@ pub async fn next_launch(
 }
 
 fn claim_and_tidy(volume: &Volume) -> Result<Option<Claim>> {
-    Ok(volume.claim()?.inspect(|_| volume.set_aside_damaged_files()))
+    Ok(volume.claim()?.inspect(|_| {
+        volume.set_aside_damaged_files();
+        volume.end_pause_until_restart();
+    }))
 }
 
 async fn is_open_in_etcd(context: &Context) -> bool {

@@ -17,6 +17,7 @@ mod list_check;
 mod own_entry;
 mod peer_url;
 mod raft_snapshot;
+mod retirement;
 mod root_password;
 mod secrets;
 mod shipping;
@@ -177,6 +178,7 @@ pub fn all<T: From<Restart> + 'static>(shared: &Rc<TaskContext>) -> Vec<Task<T>>
         task(shared, "root-password", root_password::keep),
         task(shared, "users", users::keep),
         task(shared, "authorities", async |shared, _| authorities::watch(shared).await),
+        task(shared, "retirement", async |shared, _| retirement::watch(shared).await),
         task(shared, "datastore", datastore::watch),
         task(shared, "alarms", async |shared, _| alarms::watch(shared).await),
         task(shared, "history", ahead::watch),

@@ -22,6 +22,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
 
 pub use self::locate::locate;
 pub use self::scratch::Scratch;
@@ -38,6 +39,12 @@ const PAUSED_FILE: &str = "paused";
 #[derive(Clone, Debug)]
 pub struct Volume {
     pub data_dir: DataDir,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredPause {
+    #[serde(default)]
+    until_restart: bool,
 }
 
 /// Held for as long as an init works on the volume.
@@ -140,6 +147,20 @@ impl Volume {
 
     pub fn pause(&self) -> Result<()> {
         self.write_state(PAUSED_FILE, serde_json::Map::new())
+    }
+
+    /// A pause that is there already stays as it is.
+    pub fn pause_until_restart(&self) -> Result<()> {
+        if self.has_pause_file() { Ok(()) } else { self.write_state(PAUSED_FILE, StoredPause { until_restart: true }) }
+    }
+
+    /// For an init that has just claimed the volume.
+    pub fn end_pause_until_restart(&self) {
+        if let Ok(Some(StoredPause { until_restart: true })) = self.read_state(PAUSED_FILE)
+            && let Err(error) = self.resume()
+        {
+            tracing::warn!("{error:#}");
+        }
     }
 
     pub fn resume(&self) -> Result<()> {

@@ -87,7 +87,7 @@ fn the_founder_ends_with_the_users_settings() {
 
 #[test]
 fn a_founder_that_is_killed_while_it_forms_finishes_at_its_next_start() {
-    for line in ["Founding the cluster", "Started etcd", "adding m-1", "promoting the learner", "Restarting etcd"] {
+    for line in ["Creating the cluster", "Started etcd", "adding m-1", "promoting the learner", "Restarting etcd"] {
         let mut cluster = Cluster::plain(3);
         cluster.start(0..3)[0].logs(&[line]);
         cluster[0].stop(SIGKILL);
@@ -101,8 +101,8 @@ fn nobody_is_ready_until_all_vote_or_a_joiner_is_given_up_on() {
     let mut cluster = Cluster::plain(3);
     cluster[2].wrap_etcd("exec sleep 600");
     cluster.start(0..3)[1].logs(&["is a voter"]);
-    (0..2).for_each(|index| drop(cluster[index].run(&["health", "ready"]).fails_saying(&["being founded"])));
-    cluster[0].logs(&["a founding member has not joined"]);
+    (0..2).for_each(|index| drop(cluster[index].run(&["health", "ready"]).fails_saying(&["being created"])));
+    cluster[0].logs(&["a member has not joined"]);
     cluster.put(0, "key", "value");
     (0..2).for_each(|index| cluster[index].becomes_ready());
 }
@@ -113,7 +113,7 @@ fn a_joiner_that_restarted_before_it_joined_is_not_ready_either() {
     (1..3).for_each(|index| _ = cluster[index].wrap_etcd("exec sleep 600"));
     cluster.start(0..3)[1].logs(&["Started etcd"]);
     cluster.stop(1..2, SIGKILL)[1].use_etcd(main_etcd()).start().logs(&["is a voter"]);
-    cluster[1].run(&["health", "ready"]).fails_saying(&["being founded"]);
+    cluster[1].run(&["health", "ready"]).fails_saying(&["being created"]);
     cluster.stop(2..3, SIGKILL)[2].use_etcd(main_etcd()).start();
     (0..3).for_each(|index| cluster[index].becomes_ready());
 }

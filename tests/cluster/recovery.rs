@@ -26,7 +26,7 @@ fn all_wiped_come_back_from_the_newest_snapshot_that_verifies(version: &str) {
     }
     cluster[0].logs(&["WARN", "Skipping the snapshot", "db-2026-01-04_00-00", "truncated"]);
     cluster[0].logs(&["WARN", "Skipping the snapshot", "db-2026-01-03_00-00", "hash does not match"]);
-    cluster[0].logs(&["Founding the cluster", "db-2026-01-02_00-00", "disaster-recovery"]);
+    cluster[0].logs(&["Creating the cluster", "db-2026-01-02_00-00", "disaster-recovery"]);
     assert_ne!(cluster.entries(0)[0].cluster_id, old_cluster);
     match version {
         "3.4.23" => drop(cluster[0].logs(&["cannot raise the revision"])),
@@ -51,7 +51,7 @@ fn the_member_that_has_the_freshest_snapshot_founds() {
     cluster[2].set("ETCD_SNAPSHOTS_DIR", own_store);
 
     cluster.stop(0..3, SIGKILL).wipe(0..3).form(3);
-    cluster[2].logs(&["Founding the cluster", "db-a"]);
+    cluster[2].logs(&["Creating the cluster", "db-a"]);
     assert_eq!(cluster.get(0, "key").as_deref(), Some("newer"));
 }
 

@@ -70,7 +70,7 @@ fn two_wiped_members_wait_while_the_third_is_silent_or_alone() {
     cluster.stop(0..3, SIGKILL).wipe(0..2).start(0..2);
     cluster[0].logs(&["Waiting: no answer from m-2"]);
     cluster[2].start();
-    cluster[0].logs(&["Waiting", "m-2 runs cluster", "founds nothing"]);
+    cluster[0].logs(&["Waiting", "m-2 runs cluster", "creates no cluster"]);
     cluster[2].logs(&["etcd has no quorum", "m-0 has no data", "m-1 has no data"]);
     assert!(!cluster[0].has_data() && !cluster[1].has_data());
 }

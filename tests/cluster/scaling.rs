@@ -204,3 +204,33 @@ fn preupgrade_passes_a_first_install_fails_on_silence_and_waits_for_its_network(
     cluster.settles(0..1);
     cluster.holds_all_of(writer, 0..1);
 }
+
+#[test]
+fn a_member_that_is_to_go_is_unready_while_it_still_serves() {
+    let mut cluster = Cluster::new(3, main_etcd(), Security::Password);
+    cluster.set("ETCD_INIT_DRAIN_TIME", "10m").form_until_ready(3);
+    let mut job = cluster.host("job", 9);
+    job.env = cluster.list(0..2)[0].env.clone();
+    job.arguments.push("preupgrade".to_owned());
+    job.start();
+    until("it is unready", || cluster[2].run(&["health", "ready"]).err.contains("has retired this member"));
+    cluster.put(2, "key", "value");
+    assert_eq!(cluster.entries(0).len(), 3);
+    cluster[1].becomes_ready();
+
+    job.halt();
+    cluster.list(0..3)[0].run(&["preupgrade"]).succeeds();
+    cluster[2].becomes_ready();
+    cluster.list(0..2).set("ETCD_INIT_DRAIN_TIME", "1s")[0].run(&["preupgrade"]).succeeds();
+    cluster.settles(0..2);
+}
+
+#[test]
+fn a_pause_until_restart_keeps_a_stop_hook_from_leaving_and_then_ends() {
+    let mut cluster = Cluster::plain(3);
+    let ids = cluster.form_until_ready(3);
+    cluster[2].run(&["pause", "--until-restart"]).succeeds();
+    cluster[2].run(&["prestop"]).succeeds();
+    assert_eq!(cluster.stop(2..3, SIGTERM).start(2..3).settles(0..3), ids);
+    assert_eq!(cluster[2].run(&["status", "--json"]).succeeds().json()["paused"], false);
+}

@@ -29,7 +29,7 @@ fn generation(cluster: &Cluster, index: usize) -> u64 {
 fn all_restored_side_by_side(cluster: &Cluster) {
     for member in &cluster.members[..3] {
         let log = member.log();
-        let (_, since) = log.split_once("Founding the cluster").unwrap_or_else(|| panic!("{} joined", member.name));
+        let (_, since) = log.split_once("Creating the cluster").unwrap_or_else(|| panic!("{} joined", member.name));
         assert!(since.lines().next().unwrap().contains("side by side"));
         assert_eq!(since.matches("Started etcd").count(), 1);
         assert!(!since.contains("applying snapshot"));
@@ -93,7 +93,7 @@ fn the_quick_wait_for_those_that_still_restore() {
     until("the first has no quorum", || cluster[0].log().matches("is starting a new election").count() >= 3);
     fs::remove_file(&gates[0]).unwrap();
     cluster.put(0, "key", "newer");
-    cluster[0].run(&["health", "ready"]).fails_saying(&["being founded"]);
+    cluster[0].run(&["health", "ready"]).fails_saying(&["being created"]);
 
     fs::remove_file(&gates[1]).unwrap();
     cluster.settles(0..3);
@@ -128,7 +128,7 @@ fn a_restore_that_most_members_never_finish_is_recovered_again() {
 #[track_caller]
 fn a_founder_restored_alone(cluster: &mut Cluster) {
     cluster.form(3);
-    let founders = cluster.members[..3].iter().filter(|member| member.log().contains("Founding the cluster"));
+    let founders = cluster.members[..3].iter().filter(|member| member.log().contains("Creating the cluster"));
     assert_eq!(founders.count(), 1);
     assert_eq!((cluster.get(2, "key").as_deref(), generation(cluster, 2)), (Some("saved"), 1));
 }

@@ -58,8 +58,8 @@ fn a_running_survivor_wins_over_an_older_snapshot(security: Security) {
     writer.makes_progress();
     let revision = cluster.put(2, "key", "value");
     cluster.stop(0..2, SIGKILL).wipe(0..2).start(0..2).settles(0..3);
-    cluster[2].logs(&["Fencing this member", "no data on m-0, m-1"]);
-    cluster[0].logs(&["Founding the cluster", "from the data of m-2"]);
+    cluster[2].logs(&["Setting the data aside for a recovery", "no data on m-0, m-1"]);
+    cluster[0].logs(&["Creating the cluster", "from the data of m-2"]);
     assert!(cluster.put(0, "key", "value") > revision + 1_000_000);
     cluster.holds_all_of(writer, 0..3);
     cluster.has_equal_hashes(3);
@@ -230,7 +230,8 @@ fn a_fence_that_fails_is_tried_again_ever_later() {
 
     let log = cluster[1].log();
     let time_of = |line: &str| line[..27].parse::<chrono::DateTime<chrono::Utc>>().unwrap();
-    let fences: Vec<_> = log.lines().filter(|line| line.contains("Fencing this member")).map(time_of).collect();
+    let fences: Vec<_> =
+        log.lines().filter(|line| line.contains("Setting the data aside for a recovery")).map(time_of).collect();
     assert!(fences[1] - fences[0] > chrono::TimeDelta::seconds(2), "{fences:?}");
     std::fs::remove_file(obstacle).unwrap();
     cluster.settles(0..2);

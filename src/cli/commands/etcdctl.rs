@@ -20,7 +20,10 @@ pub fn etcdctl(settings: Settings, arguments: &[OsString]) -> Command {
     if let Some(url) = endpoint(&settings, local_url.as_ref()) {
         defaults.fill("endpoints", &["discovery-srv"], &url.to_string());
     }
-    if local_url.is_some_and(|url| url.is_tls()) {
+    // A Job has certificates and no listener.
+    let names_tls_endpoint = arguments.iter().any(|word| word.to_string_lossy().starts_with("--endpoints=https://"));
+    if local_url.is_some_and(|url| url.is_tls()) || (names_tls_endpoint && settings.options.get("cert-file").is_some())
+    {
         defaults.fill_tls(&settings);
     }
     if let Some(password) = &settings.init.root_password {

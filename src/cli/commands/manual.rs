@@ -11,8 +11,12 @@ use crate::context::Context;
 use crate::process::privileges::Daemon;
 use crate::util::durable;
 
-pub fn pause(context: &Context) -> Result<()> {
+pub fn pause(context: &Context, until_restart: bool) -> Result<()> {
     become_owner(context)?;
+    if until_restart {
+        context.volume.pause_until_restart()?;
+        return print("Paused, until this member's init starts again.");
+    }
     context.volume.pause()?;
     print("Paused, until `etcd-init resume`. This holds for this member alone: pause each.")
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, bail, ensure};
 
 use super::backup::{self, Backup, check_version};
+use super::follow::follow_reset;
 use super::manual::{become_owner, confirm};
 use super::print;
 use crate::context::Context;
@@ -25,23 +26,25 @@ pub enum Origin {
     Backup(Backup),
 }
 
+#[derive(Clone, Copy)]
+pub struct Manner {
+    pub is_confirmed: bool,
+    pub is_dry_run: bool,
+    pub waits: bool,
+}
+
 pub fn cancel_reset(context: &Context) -> Result<()> {
     ensure!(context.volume.has_reset_request(), "no reset was asked for on this member");
     context.volume.clear_reset_request()?;
     print("Cancelled. Members that have already stopped rejoin, or recover from the freshest copy.")
 }
 
-pub async fn reset(
-    context: &Context,
-    from: Origin,
-    without: Vec<String>,
-    is_confirmed: bool,
-    is_dry_run: bool,
-) -> Result<()> {
+pub async fn reset(context: &Context, from: Origin, without: Vec<String>, manner: Manner) -> Result<()> {
     let name = &context.settings.name;
     ensure!(!without.contains(name), "--without names this member, {name}; name only those that are gone");
     context.volume.check()?;
-    let member_id = context.volume.data_dir.identity().map(|identity| identity.member_id);
+    let (old_cluster, member_id) =
+        context.volume.data_dir.identity().map(|own| (own.cluster_id, own.member_id)).unzip();
     let mut request = ResetRequest { without, member_id, ..ResetRequest::default() };
     let mut observer = Observer::dry_run(context, Some(request.clone()));
     let mut seen = observer.look_at_volume(false).await?;
@@ -61,14 +64,19 @@ pub async fn reset(
     lines.extend(consequences(&seen, &request, serving));
     lines.extend(loss_of_v2_keys(&context.settings).map(|loss| loss + "."));
     print(&lines.join("\n"))?;
-    if is_dry_run {
+    if manner.is_dry_run {
         return print("This is a dry run, so nothing was changed.");
     }
-    confirm(is_confirmed).await?;
+    confirm(manner.is_confirmed).await?;
 
     become_owner(context)?;
     let volume = context.volume.clone();
     off_thread(move || volume.create().and_then(|()| volume.request_reset(request, file.as_deref()))).await?;
+    // Whoever runs this may have to start the missing members next.
+    if manner.waits && seen.silent_peers().is_empty() && context.volume.is_claimed() {
+        print("Recorded. It goes on if this command is interrupted.")?;
+        return follow_reset(context, old_cluster).await;
+    }
     print("Recorded. This member's init acts on it now, or at its next start; `etcd-init status` shows the result.")
 }
 

@@ -10,12 +10,12 @@ use crate::net::kubernetes::Kubernetes;
 use crate::util::crypto::random_id;
 
 /// It needs only `create`, so it can neither read nor replace a Secret.
-pub async fn create_secret(context: &Context, name: &str, user: Option<String>) -> Result<()> {
+pub async fn create_secret(context: &Context, name: &str, user: Option<String>, key: &str) -> Result<()> {
     let server = context.settings.init.upkeep.api_server.as_ref();
     let kubernetes = Kubernetes::new(server.context("there is no API server; outside a pod, set ETCD_INIT_KUBE_URL")?)?;
     let data = match user {
-        Some(user) => json!({ "username": user, "password": random_id() }),
-        None => json!({ "password": random_id(), "token-key": random_id() + &random_id() }),
+        Some(user) => json!({ "username": user, key: random_id() }),
+        None => json!({ key: random_id(), "token-key": random_id() + &random_id() }),
     };
     let secret = json!({
         "metadata": { "name": name, "labels": { "app.kubernetes.io/managed-by": "etcd-init" } },

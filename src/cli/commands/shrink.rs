@@ -52,7 +52,7 @@ pub async fn preupgrade(context: &Context) -> Result<()> {
 }
 
 async fn shrink_to_list(context: &Context) -> Result<()> {
-    let wanted = &context.settings.members;
+    let (wanted, mut drain_time) = (&context.settings.members, context.settings.init.drain_time);
     loop {
         // A Job's list holds client URLs, and a member's own holds peer URLs.
         let Voter { client, list } = match voter_at_listed_urls(context).await {
@@ -72,6 +72,15 @@ async fn shrink_to_list(context: &Context) -> Result<()> {
             info!("Every member is in the list");
             return Ok(());
         };
+        if !drain_time.is_zero() {
+            let leavers = voters(&list.members).filter(|voter| !is_listed(voter, wanted) && !voter.name.is_empty());
+            for leaver in leavers {
+                client.retire(&leaver.name).await?;
+            }
+            info!("Giving clients {drain_time:?} to leave the members that go");
+            tokio::time::sleep(std::mem::take(&mut drain_time)).await;
+            continue;
+        }
         let leaver = &departure.leaver;
         // The mark comes first, or the leaver would rejoin.
         if !leaver.name.is_empty() {

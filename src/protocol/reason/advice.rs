@@ -167,7 +167,7 @@ impl Reason {
                 let next =
                     recover().unwrap_or("If most have lost their data, a recovery follows once all answer".into());
                 return Some(format!(
-                    "A member with no data founds nothing while a peer uses some. Start the other voters. {next}"
+                    "A member with no data creates no cluster while a peer runs one. Start the other voters. {next}"
                 ));
             }
 

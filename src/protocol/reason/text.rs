@@ -89,9 +89,9 @@ impl Reason {
             ),
             Self::PeerHoldsData { name } => write!(f, "{name} holds data or is paused, and runs no etcd"),
             Self::DuplicateName { name } => write!(f, "two members are named {name}"),
-            Self::NotListed => f.write_str("no cluster runs, and only listed members found one"),
-            Self::CheckingSources { name } => write!(f, "{name} is checking what it could found from"),
-            Self::CheckingResetSource { name } => write!(f, "{name} is checking the source of its reset"),
+            Self::NotListed => f.write_str("no cluster runs, and only listed members create one"),
+            Self::CheckingSources { name } => write!(f, "{name} is looking for data and backups to restore"),
+            Self::CheckingResetSource { name } => write!(f, "{name} is checking the data that its reset names"),
             Self::ResetsConflict { first, second } => {
                 write!(f, "the resets on {first} and {second} name different sources")
             }
@@ -109,7 +109,7 @@ impl Reason {
             Self::FounderChosen { election } => election.fmt(f),
             Self::AwaitingFounder { election } => write!(f, "{election}; this member joins it next"),
             Self::AwaitingEndorsements { election, undecided } => {
-                write!(f, "{election} once it is backed by {}; if this lasts, see their logs", undecided.join(", "))
+                write!(f, "{election} once {} agree; if this lasts, see their logs", undecided.join(", "))
             }
 
             Self::PeersInDifferentClusters { peers } => {
@@ -205,7 +205,7 @@ impl Reason {
                 write!(f, "etcd has no quorum in cluster {cluster_id:x}: {}", join(peers, "; "))
             }
             Self::MajorityLost { wiped } => {
-                write!(f, "the whole roster answers, and with no data on {}, no quorum is left", wiped.join(", "))
+                write!(f, "every member answers, and with no data on {}, no quorum is left", wiped.join(", "))
             }
             Self::ResetWithoutQuorum { name } => {
                 write!(f, "there is no quorum, and `etcd-init reset` was run on {name}")
@@ -239,10 +239,8 @@ impl Reason {
 
             Self::NoLongerListed { identity } => write!(f, "{}, and etcd has not noticed", was_removed(identity)),
             Self::AheadOfCluster => f.write_str("it has applied writes that its cluster lacks"),
-            Self::FoundingComplete => f.write_str("every founding member votes, so it opens to clients"),
-            Self::FoundingTimedOut => {
-                f.write_str("a founding member has not joined, so it opens to clients without it")
-            }
+            Self::FoundingComplete => f.write_str("every member has joined, so it opens to clients"),
+            Self::FoundingTimedOut => f.write_str("a member has not joined, so it opens to clients without it"),
             Self::StalledBySnapshot => {
                 f.write_str("it took a snapshot from the leader, and would keep its client port closed for 7 s")
             }
@@ -263,12 +261,12 @@ impl Display for Election {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "no data is in use on {}, so ", self.roster.join(", "))?;
         if self.is_side_by_side {
-            f.write_str("all restore side by side ")?;
+            f.write_str("all restore, side by side, ")?;
         } else {
-            write!(f, "{} founds ", self.founder)?;
+            write!(f, "{} creates ", self.founder)?;
         }
         match &self.source {
-            Some(SourceSummary { label, revision }) => write!(f, "from {label} at revision {revision}"),
+            Some(SourceSummary { label, revision }) => write!(f, "the cluster from {label} at revision {revision}"),
             None => f.write_str("an empty cluster"),
         }
     }
