@@ -21,7 +21,7 @@ ARG ARCH
 ARG ETCD_VERSION=3.5.30
 ARG ETCD_SHA256
 ARG ETCD_RELEASES
-COPY docker/lay-out docker/script docker/get-etcd docker/etcd.sha256 LICENSE docker/
+COPY docker/lay-out docker/script docker/library.sh docker/get-etcd docker/etcd.sha256 LICENSE docker/
 RUN docker/lay-out /image /etcd-init "$ETCD_VERSION" "$ARCH"
 
 FROM --platform=linux/${ARCH} ${BASE_IMAGE}

@@ -3,6 +3,7 @@ replicaCount: 3
 
 image:
   # None is published. Build it, push it to your registry, and name it here.
+  registry: ""
   repository: etcd-init
   # etcd's minor version. Raise it by one at a time.
   tag: "3.5"
@@ -13,13 +14,19 @@ imagePullSecrets: []
 auth:
   enabled: true
   # With neither of the next two, a random password is made once, in the Secret NAME-root.
-  # It is set at the first start: to change it later, run `etcdctl user passwd root` first.
   rootPassword: ""
   existingSecret: ""
   passwordKey: password
   # A key of existingSecret with 32 or more random bytes, to sign tokens with. The random Secret has
   # one. Without it etcd's simple tokens are used, and clients must log in again after a recovery.
   tokenKey: ""
+  # To change the password is to change its Secret.
+  rotateRootPassword: true
+  # Each gets the keys with its prefix, and a Secret NAME-user-app with a username and a password:
+  #   - { name: app, prefix: /app/ }
+  # It may also have access (read, write or readwrite), more grants, an existingSecret with the key
+  # `password`, or certificateOnly: true.
+  users: []
 
 # Choose this at the install. Each Secret has tls.crt, tls.key and ca.crt, for both server and client
 # use, and names NAME-headless.NAMESPACE.svc.DOMAIN and *.NAME-headless.NAMESPACE.svc.DOMAIN.
@@ -29,6 +36,8 @@ tls:
     secretName: ""
     # Clients need a certificate from ca.crt.
     requireCertificate: false
+    # Either side may also have certKey, keyKey and caKey, for a Secret with other keys; or
+    # auto: true, for a certificate that etcd makes, and that nobody can verify.
   peer:
     enabled: false
     secretName: ""
@@ -37,10 +46,17 @@ tls:
     enabled: false
     # Without one, the chart makes a CA for each side.
     issuerRef: {}
+    # More names for the client port's certificate.
+    extraDnsNames: []
+    extraIpAddresses: []
 
 persistence:
+  enabled: true
+  # To raise it later, see "A full volume" in docs/runbooks.md.
   size: 8Gi
   storageClass: ""
+  accessModes: [ReadWriteOnce]
+  annotations: {}
 
 compaction:
   mode: periodic
@@ -87,6 +103,14 @@ recovery:
   # When most volumes are lost, found the cluster anew from the freshest survivor or snapshot.
   enabled: false
 
+# Starts a new cluster from one snapshot. It is never used over data.
+restore:
+  # An s3:// URL, with the endpoint and the Secrets under `snapshots`; or a path in existingClaim.
+  from: ""
+  existingClaim: ""
+
+# Goes on with an upgrade that costs quorum, since a member is not ready.
+allowUnsafeRoll: false
 # The hook that changes the member list before replicaCount does. It needs quorum.
 scaleHook:
   enabled: true
@@ -95,10 +119,16 @@ scaleHook:
 conditions:
   enabled: false
 serviceAccount:
+  # With false, name one that exists.
+  create: true
+  name: ""
   annotations: {}
 
 service:
   type: ClusterIP
+  port: 2379
+  # For the types NodePort and LoadBalancer.
+  nodePort: ""
   annotations: {}
 
 networkPolicy:
@@ -117,11 +147,19 @@ alerts:
   enabled: false
   labels: {}
   # Keep it above snapshots.interval.
-  drillMaxAgeHours: 50
   snapshotMaxAgeHours: 3
+  drillMaxAgeHours: 50
+  # Where your copy of the runbooks is. Each alert links to its own.
+  runbookUrl: docs/runbooks.md
+# A ConfigMap for Grafana's sidecar, by default with the label grafana_dashboard=1.
+dashboard:
+  enabled: false
+  labels: {}
 
 # Over nodes: preferred, or required. Zones are always preferred.
 spread: preferred
+# In place of the one for zones. Each gets the members as its labelSelector, unless it has one.
+topologySpreadConstraints: []
 disruptionBudget:
   enabled: true
 
@@ -129,6 +167,7 @@ resources:
   requests:
     cpu: 100m
     memory: 256Mi
+# On OpenShift the three ids are left out.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 1001
@@ -137,12 +176,23 @@ podSecurityContext:
   fsGroupChangePolicy: OnRootMismatch
   seccompProfile:
     type: RuntimeDefault
+# Over a read-only root with no capabilities.
+containerSecurityContext: {}
+# Timings, such as periodSeconds.
+livenessProbe: {}
+readinessProbe: {}
+terminationGracePeriodSeconds: 30
 
 # Any variable of etcd-init's or etcd's, such as ETCD_QUOTA_BACKEND_BYTES: 8589934592.
 env: {}
 envFrom: []
 extraVolumes: []
 extraVolumeMounts: []
+initContainers: []
+sidecars: []
+# On every object and pod.
+commonLabels: {}
+commonAnnotations: {}
 podAnnotations: {}
 podLabels: {}
 # For the pods of hooks and tests, which must not get a sidecar that never ends.
@@ -155,3 +205,8 @@ priorityClassName: ""
 clusterDomain: cluster.local
 # NAME, by default RELEASE-etcd.
 fullnameOverride: ""
+nameOverride: ""
+# The members' selector. Helm finds an adopted release's own; `helm template` must be told.
+memberLabels: {}
+# imageRegistry, imagePullSecrets, storageClass and defaultStorageClass are honoured.
+global: {}

@@ -28,6 +28,7 @@ mod options;
 mod parity;
 mod probes;
 mod process;
+mod quiet;
 mod reasons;
 mod recovery;
 mod release;

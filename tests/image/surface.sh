@@ -34,6 +34,13 @@ test_the_image_has_the_paths_tools_and_user() {
   [[ -n ${INIT:-} ]] || mentions "statically linked" once "$IMAGE" ldd /usr/local/bin/etcd-init
 }
 
+test_a_job_can_source_the_shell_libraries() {
+  single "$IMAGE"
+  # shellcheck disable=SC2016 # the container's shell expands this
+  mentions "Finished defragmenting" on one bash -ec \
+    'for name in libetcd etcd-env; do . "$0/../$name.sh"; done; etcdctl $(etcdctl_auth_flags) defrag' "$scripts"
+}
+
 test_any_uid_runs_on_a_read_only_root_and_stops_with_0() {
   single --user 54321 --read-only --cap-drop ALL --volume "$id-data:/bitnami/etcd" --cpus 1 "$IMAGE"
   expect "$(of_etcd status 54321 | awk '/^Uid/ { print $2 }')" 54321

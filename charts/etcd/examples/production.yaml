@@ -1,6 +1,9 @@
 # Five members on five nodes, with cert-manager, encrypted continuous backup to S3, and alerts.
 replicaCount: 5
 spread: required
+auth:
+  users:
+    - { name: app, prefix: /app/ }
 tls:
   client: { enabled: true }
   peer: { enabled: true }
@@ -20,6 +23,7 @@ conditions: { enabled: true }
 networkPolicy: { enabled: true }
 podMonitor: { enabled: true }
 alerts: { enabled: true }
+dashboard: { enabled: true }
 resources:
   requests: { cpu: "1", memory: 2Gi }
 env:

@@ -1,24 +1,40 @@
 {{/* What every pod of the chart has. */}}
 {{- define "etcd.pod" -}}
 enableServiceLinks: false
-{{- $fields := dict "securityContext" .Values.podSecurityContext }}
+{{- $fields := dict "securityContext" (include "etcd.securityContext" (list . .Values.podSecurityContext) | fromYaml) }}
 {{- range list "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
 {{- if get $.Values . }}{{ $_ := set $fields . (get $.Values .) }}{{ end }}
 {{- end }}
 {{ toYaml $fields }}
 {{- end -}}
 
+{{/* (list $ context). OpenShift gives each namespace its own ids, and refuses any other. */}}
+{{- define "etcd.securityContext" -}}
+{{- $ := first . -}}
+{{- $adapt := dig "compatibility" "openshift" "adaptSecurityContext" "auto" $.Values.global -}}
+{{- $isOpenShift := or (eq $adapt "force") (and (eq $adapt "auto") ($.Capabilities.APIVersions.Has "security.openshift.io/v1")) -}}
+{{- $context := last . | default dict -}}
+{{- if eq (toString $context.enabled) "false" }}{{ $context = dict }}{{ end -}}
+{{- if $isOpenShift }}{{ $context = omit $context "runAsUser" "runAsGroup" "fsGroup" }}{{ end -}}
+{{- omit $context "enabled" | toYaml -}}
+{{- end -}}
+
+{{/* (list registry image) */}}
+{{- define "etcd.image" -}}
+{{- $image := last . -}}
+{{- $name := list (first .) $image.repository | compact | join "/" -}}
+{{- printf "%s:%v%s" $name $image.tag (empty $image.digest | ternary "" (printf "@%s" $image.digest)) | quote -}}
+{{- end -}}
+
 {{/* What every container has. */}}
 {{- define "etcd.container" -}}
-{{- with .Values.image -}}
-image: {{ printf "%s:%v%s" .repository .tag (empty .digest | ternary "" (printf "@%s" .digest)) | quote }}
-imagePullPolicy: {{ .pullPolicy }}
-{{- end }}
+{{- $locked := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) -}}
+{{- $context := deepCopy .Values.containerSecurityContext -}}
+{{- include "etcd.fillIn" (list $context $locked) -}}
+image: {{ include "etcd.image" (list .Values.image.registry .Values.image) }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
 securityContext:
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities:
-    drop: [ALL]
+  {{- include "etcd.securityContext" (list . $context) | nindent 2 }}
 {{- end -}}
 
 {{/* The pod of a hook or a test, up to its first container's own fields. */}}
@@ -27,15 +43,19 @@ securityContext:
 restartPolicy: Never
 containers:
   - name: job
-    {{- include "etcd.container" . | nindent 4 }}
-    resources:
-      requests: { cpu: 10m, memory: 32Mi }
-      limits: { memory: 128Mi }
+    {{- include "etcd.jobContainer" . | nindent 4 }}
 {{- end -}}
 
-{{- define "etcd.jobLabels" -}}
-{{ include "etcd.releaseSelector" . }}
-app.kubernetes.io/component: job
+{{- define "etcd.jobContainer" -}}
+{{ include "etcd.container" . }}
+resources:
+  requests: { cpu: 10m, memory: 32Mi }
+  limits: { memory: 128Mi }
+{{- end -}}
+
+{{- define "etcd.jobPodMetadata" -}}
+labels: {{ merge (include "etcd.jobLabels" . | fromYaml) .Values.commonLabels | toJson }}
+annotations: {{ merge dict .Values.jobAnnotations .Values.commonAnnotations | toJson }}
 {{- end -}}
 
 {{/*
@@ -49,6 +69,7 @@ upgrade hooks at the install too, before they exist.
         value: {{ include "etcd.members" (list . (include "etcd.clientScheme" .) 2379) | quote }}
       - name: ETCD_LISTEN_CLIENT_URLS
         value: {{ include "etcd.clientScheme" . }}://0.0.0.0:2379
+      - { name: ETCD_INIT_DRAIN_TIME, value: {{ include "etcd.drainTime" . }} }
       {{- if .Values.auth.enabled }}
       - name: ETCD_ROOT_PASSWORD
         valueFrom:
@@ -58,9 +79,9 @@ upgrade hooks at the install too, before they exist.
             optional: true
       {{- end }}
     {{- if .Values.tls.client.requireCertificate }}
-      - { name: ETCD_CERT_FILE, value: /etc/etcd/client/tls.crt }
-      - { name: ETCD_KEY_FILE, value: /etc/etcd/client/tls.key }
-      - { name: ETCD_TRUSTED_CA_FILE, value: /etc/etcd/client/ca.crt }
+      - { name: ETCD_CERT_FILE, value: "/etc/etcd/client/{{ .Values.tls.client.certKey }}" }
+      - { name: ETCD_KEY_FILE, value: "/etc/etcd/client/{{ .Values.tls.client.keyKey }}" }
+      - { name: ETCD_TRUSTED_CA_FILE, value: "/etc/etcd/client/{{ .Values.tls.client.caKey }}" }
     volumeMounts:
       - { name: client-tls, mountPath: /etc/etcd/client, readOnly: true }
     {{- end }}
@@ -83,7 +104,7 @@ volumes:
 env:
   {{- include "etcd.env" . | nindent 2 }}
 {{- $envFrom := .Values.envFrom }}
-{{- if and .Values.snapshots.enabled .Values.snapshots.s3.existingSecret }}
+{{- if and (include "etcd.usesStore" .) .Values.snapshots.s3.existingSecret }}
 {{- $envFrom = append $envFrom (dict "secretRef" (dict "name" .Values.snapshots.s3.existingSecret)) }}
 {{- end }}
 {{- with $envFrom }}
@@ -99,6 +120,12 @@ envFrom:
 {{- end }}
 {{- range $volume, $_ := include "etcd.secrets" . | fromYaml }}
 - { name: {{ $volume }}-secret, mountPath: /etc/etcd/{{ $volume }}, readOnly: true }
+{{- end }}
+{{- if .Values.auth.enabled }}
+- { name: users, mountPath: /etc/etcd/users, readOnly: true }
+{{- end }}
+{{- if .Values.restore.existingClaim }}
+- { name: restore, mountPath: /init-snapshot, readOnly: true }
 {{- end }}
 {{- with .Values.extraVolumeMounts }}
 {{- toYaml . | nindent 0 }}
@@ -117,6 +144,24 @@ envFrom:
   secret:
     defaultMode: 0440
     {{- toYaml $secret | nindent 4 }}
+{{- end }}
+{{- if .Values.auth.enabled }}
+{{- /* In one volume, the file and its passwords change at one moment. */}}
+- name: users
+  projected:
+    defaultMode: 0440
+    sources:
+      - configMap: { name: {{ include "etcd.name" $ }}-users }
+      {{- range .Values.auth.users }}
+      {{- if not .certificateOnly }}
+      - secret:
+          name: {{ include "etcd.userSecret" (list $ .) | quote }}
+          items: [{ key: password, path: {{ printf "%s.password" .name | quote }} }]
+      {{- end }}
+      {{- end }}
+{{- end }}
+{{- with .Values.restore.existingClaim }}
+- { name: restore, persistentVolumeClaim: { claimName: {{ quote . }}, readOnly: true } }
 {{- end }}
 {{- with .Values.extraVolumes }}
 {{- toYaml . | nindent 0 }}

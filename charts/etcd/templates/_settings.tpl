@@ -21,28 +21,44 @@ ETCD_DISASTER_RECOVERY: {{ .Values.recovery.enabled }}
 ETCD_INIT_CONDITIONS: pods
 {{- end }}
 
+ETCD_INIT_DRAIN_TIME: {{ include "etcd.drainTime" . }}
+{{- range $name, $value := .Adopted.env }}
+{{ $name }}: {{ quote $value }}
+{{- end }}
+
 {{- if .Values.auth.enabled }}
 ETCD_ROOT_PASSWORD_FILE: /etc/etcd/auth/password
+ETCD_INIT_ROTATE_ROOT_PASSWORD: {{ .Values.auth.rotateRootPassword }}
 {{- if include "etcd.tokenKey" . }}
 ETCD_AUTH_TOKEN: jwt,priv-key=/etc/etcd/auth/token-key,sign-method=HS256,ttl=10m
 {{- end }}
+ETCD_INIT_USERS_FILE: /etc/etcd/users/users.yaml
 {{- else if not .Values.tls.client.requireCertificate }}
 ALLOW_NONE_AUTHENTICATION: true
 {{- end }}
 
-{{- if .Values.tls.client.enabled }}
-ETCD_CERT_FILE: /etc/etcd/client/tls.crt
-ETCD_KEY_FILE: /etc/etcd/client/tls.key
+{{- range $side, $prefix := dict "client" "ETCD_" "peer" "ETCD_PEER_" }}
+{{- with get $.Values.tls $side }}
+{{- if and .enabled .auto }}
+{{ $prefix }}AUTO_TLS: true
+{{- else if .enabled }}
+{{ $prefix }}CERT_FILE: /etc/etcd/{{ $side }}/{{ .certKey }}
+{{ $prefix }}KEY_FILE: /etc/etcd/{{ $side }}/{{ .keyKey }}
+{{- /* With a CA, etcd asks every caller for a certificate. */}}
+{{- if and .caKey (or (eq $side "peer") .requireCertificate (dig $side "caFilename" "" $.Values.auth)) }}
+{{ $prefix }}TRUSTED_CA_FILE: /etc/etcd/{{ $side }}/{{ .caKey }}
+{{- if or (eq $side "peer") .requireCertificate }}
+{{ $prefix }}CLIENT_CERT_AUTH: true
 {{- end }}
-{{- if .Values.tls.client.requireCertificate }}
-ETCD_TRUSTED_CA_FILE: /etc/etcd/client/ca.crt
-ETCD_CLIENT_CERT_AUTH: true
 {{- end }}
-{{- if .Values.tls.peer.enabled }}
-ETCD_PEER_CERT_FILE: /etc/etcd/peer/tls.crt
-ETCD_PEER_KEY_FILE: /etc/etcd/peer/tls.key
-ETCD_PEER_TRUSTED_CA_FILE: /etc/etcd/peer/ca.crt
-ETCD_PEER_CLIENT_CERT_AUTH: true
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- with .Values.restore.from }}
+ETCD_START_FROM_SNAPSHOT: true
+ETCD_INIT_SNAPSHOT_FILENAME: {{ base . | replace "$" "$$" | quote }}
+ETCD_INIT_SNAPSHOTS_DIR: {{ hasPrefix "s3://" . | ternary . (printf "/init-snapshot/%s" .) | trimSuffix (printf "/%s" (base .)) | replace "$" "$$" | quote }}
 {{- end }}
 
 {{- with .Values.snapshots }}
@@ -56,10 +72,20 @@ ETCD_SNAPSHOT_HISTORY_LIMIT: {{ int .keep.older }}
 ETCD_INIT_SNAPSHOT_KEEP_HOURLY: {{ int .keep.hourly }}
 ETCD_INIT_SNAPSHOT_KEEP_DAILY: {{ int .keep.daily }}
 ETCD_INIT_SNAPSHOT_KEEP_WEEKLY: {{ int .keep.weekly }}
+{{- with .s3.url }}
+ETCD_SNAPSHOTS_DIR: {{ replace "$" "$$" . | quote }}
+{{- end }}
+{{- end }}
+{{- if include "etcd.usesStore" $ }}
 {{- if .encryptionSecret }}
 ETCD_INIT_SNAPSHOT_IDENTITY_FILE: /etc/etcd/snapshots/identity
 {{- end }}
-{{- range $name, $value := dict "ETCD_SNAPSHOTS_DIR" .s3.url "AWS_ENDPOINT_URL" .s3.endpoint "AWS_REGION" .s3.region }}
+{{- if .s3.existingSecret }}
+{{- /* Unlike variables, these files follow the Secret. */}}
+AWS_ACCESS_KEY_ID_FILE: /etc/etcd/s3/AWS_ACCESS_KEY_ID
+AWS_SECRET_ACCESS_KEY_FILE: /etc/etcd/s3/AWS_SECRET_ACCESS_KEY
+{{- end }}
+{{- range $name, $value := dict "AWS_ENDPOINT_URL" .s3.endpoint "AWS_REGION" .s3.region }}
 {{- if $value }}
 {{ $name }}: {{ replace "$" "$$" $value | quote }}
 {{- end }}
@@ -68,8 +94,14 @@ ETCD_INIT_SNAPSHOT_IDENTITY_FILE: /etc/etcd/snapshots/identity
 {{- end }}
 {{- end -}}
 
+{{/* Not empty where members read or write backups. */}}
+{{- define "etcd.usesStore" -}}
+{{- if or .Values.snapshots.enabled .Values.restore.from }}yes{{ end -}}
+{{- end -}}
+
 {{- define "etcd.tokenKey" -}}
-{{- if include "etcd.makesPassword" . }}token-key{{ else if .Values.auth.existingSecret }}{{ .Values.auth.tokenKey }}{{ end -}}
+{{- if or .Adopted.password (not .Values.auth.signsTokens) -}}
+{{- else if include "etcd.makesPassword" . }}token-key{{ else if .Values.auth.existingSecret }}{{ .Values.auth.tokenKey }}{{ end -}}
 {{- end -}}
 
 {{/* The chart's variables, under the user's. */}}
@@ -85,8 +117,12 @@ ETCD_INIT_SNAPSHOT_IDENTITY_FILE: /etc/etcd/snapshots/identity
       fieldPath: metadata.name
 {{- range $name, $value := $settings }}
 - name: {{ $name | quote }}
+  {{- if kindIs "map" $value }}
+  valueFrom: {{ toJson $value.valueFrom }}
+  {{- else }}
   {{- /* Go would print a large number with an exponent. */}}
   value: {{ kindIs "string" $value | ternary $value (toJson $value) | toJson }}
+  {{- end }}
 {{- end }}
 {{- end -}}
 
@@ -102,13 +138,16 @@ auth:
     {{- end }}
 {{- end }}
 {{- range list "client" "peer" }}
-{{- if (get $.Values.tls .).enabled }}
+{{- if and (get $.Values.tls .).enabled (not (get $.Values.tls .).auto) }}
 {{ . }}:
   secretName: {{ include "etcd.tlsSecret" (list $ .) | quote }}
 {{- end }}
 {{- end }}
-{{- if and .Values.snapshots.enabled .Values.snapshots.encryptionSecret }}
-snapshots:
-  secretName: {{ .Values.snapshots.encryptionSecret | quote }}
+{{- $ofStore := dict "snapshots" .Values.snapshots.encryptionSecret "s3" .Values.snapshots.s3.existingSecret }}
+{{- range $volume, $name := merge (dict "token" .Adopted.tokenSecret) (include "etcd.usesStore" . | empty | ternary dict $ofStore) }}
+{{- if $name }}
+{{ $volume }}:
+  secretName: {{ quote $name }}
+{{- end }}
 {{- end }}
 {{- end -}}

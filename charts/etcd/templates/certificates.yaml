@@ -1,3 +1,4 @@
+{{- include "etcd.prepare" . }}
 {{- $name := include "etcd.name" . }}
 {{- $domain := include "etcd.domain" . }}
 {{- with $manager := .Values.tls.certManager }}
@@ -12,7 +13,7 @@ spec:
 
 {{- range $side := list "client" "peer" }}
 {{- $tls := get $.Values.tls $side }}
-{{- if and $manager.enabled $tls.enabled (not $tls.secretName) }}
+{{- if and $manager.enabled $tls.enabled (not $tls.secretName) (not $tls.auto) }}
 {{- $authority := printf "%s-%s-ca" $name $side }}
 {{- if not $manager.issuerRef }}
 ---
@@ -26,7 +27,7 @@ spec:
   commonName: {{ $authority }}
   secretName: {{ $authority }}
   duration: 175200h
-  # etcd reads its CA only at a start.
+  # A new key would replace the CA in one step, which pauses the cluster.
   privateKey: { algorithm: ECDSA, size: 256, rotationPolicy: Never }
   issuerRef: { kind: Issuer, name: {{ $name }}-self-signed }
 ---
@@ -56,6 +57,12 @@ spec:
     - {{ $name }}.{{ $.Release.Namespace }}
     - {{ $name }}.{{ $.Release.Namespace }}.svc
     - {{ include "etcd.serviceHost" $ }}
+    {{- range $manager.extraDnsNames }}
+    - {{ quote . }}
+    {{- end }}
+  {{- with $manager.extraIpAddresses }}
+  ipAddresses: {{ toJson . }}
+  {{- end }}
     {{- end }}
   usages: [digital signature, server auth, client auth]
   privateKey: { algorithm: ECDSA, size: 256 }

@@ -1,3 +1,4 @@
+{{- include "etcd.prepare" . }}
 {{- /* Under three members, a budget could only block a drain or allow the outage. */ -}}
 {{- if and .Values.disruptionBudget.enabled (ge (int .Values.replicaCount) 3) }}
 apiVersion: policy/v1

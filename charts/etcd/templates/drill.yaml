@@ -1,5 +1,5 @@
-{{- /* `--reuse-values` keeps an earlier chart's values, which have no drill. */}}
-{{- with dig "drill" "schedule" "" .Values.snapshots }}
+{{- include "etcd.prepare" . }}
+{{- with .Values.snapshots.drill.schedule }}
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -13,14 +13,12 @@ spec:
       backoffLimit: 0
       template:
         metadata:
-          labels:
-            {{- include "etcd.jobLabels" $ | nindent 12 }}
-          annotations: {{ toJson $.Values.jobAnnotations }}
+          {{- include "etcd.jobPodMetadata" $ | nindent 10 }}
         spec:
           {{- include "etcd.pod" $ | nindent 10 }}
           restartPolicy: Never
           # It may have the role that opens the bucket.
-          serviceAccountName: {{ include "etcd.name" $ }}
+          serviceAccountName: {{ include "etcd.serviceAccount" $ | quote }}
           automountServiceAccountToken: false
           containers:
             - name: drill
@@ -28,7 +26,7 @@ spec:
               args: [snapshot, drill]
               {{- $asDrill := deepCopy $.Values }}
               {{- $_ := set $asDrill.conditions "enabled" false }}
-              {{- include "etcd.memberEnv" (dict "Values" $asDrill "Release" $.Release "Chart" $.Chart) | nindent 14 }}
+              {{- include "etcd.memberEnv" (dict "Values" $asDrill "Release" $.Release "Chart" $.Chart "Adopted" $.Adopted) | nindent 14 }}
               resources: {{ toJson (default dict $.Values.snapshots.drill.resources) }}
               terminationMessagePolicy: FallbackToLogsOnError
               volumeMounts:

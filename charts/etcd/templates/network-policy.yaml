@@ -1,3 +1,4 @@
+{{- include "etcd.prepare" . }}
 {{- if .Values.networkPolicy.enabled }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -20,6 +21,11 @@ spec:
         - podSelector:
             matchLabels:
               {{- include "etcd.releaseSelector" . | nindent 14 }}
+        {{- if not (hasKey (include "etcd.memberSelector" . | fromYaml) "app.kubernetes.io/component") }}
+        - podSelector:
+            matchLabels:
+              {{- include "etcd.jobLabels" . | nindent 14 }}
+        {{- end }}
         {{- with .Values.networkPolicy.clients }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

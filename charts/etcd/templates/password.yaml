@@ -1,9 +1,9 @@
-{{- if and .Values.auth.enabled .Values.auth.rootPassword }}
+{{- include "etcd.prepare" . }}
+{{- with include "etcd.givenPassword" . }}
 apiVersion: v1
 kind: Secret
 metadata:
-  {{- include "etcd.metadata" (list . "-password") | nindent 2 }}
+  {{- include "etcd.metadata" (list $ (include "etcd.passwordSecret" $ | trimPrefix (include "etcd.name" $))) | nindent 2 }}
 data:
-  {{- $password := .Values.auth.rootPassword }}
-  password: {{ kindIs "string" $password | ternary $password (toJson $password) | b64enc | quote }}
+  {{ include "etcd.passwordKey" $ }}: {{ quote . }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- include "etcd.prepare" . }}
 {{- if .Values.podMonitor.enabled }}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor

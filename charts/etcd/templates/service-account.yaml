@@ -1,12 +1,13 @@
+{{- include "etcd.prepare" . }}
 {{- $name := include "etcd.name" . }}
+{{- $account := include "etcd.serviceAccount" . }}
+{{- if .Values.serviceAccount.create }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "etcd.metadata" (list . "") | nindent 2 }}
-  {{- with .Values.serviceAccount.annotations }}
-  annotations:
-    {{- toYaml . | nindent 4 }}
-  {{- end }}
+  {{- $metadata := include "etcd.metadata" (list . "" dict .Values.serviceAccount.annotations) | fromYaml }}
+  {{- set $metadata "name" $account | toYaml | nindent 2 }}
+{{- end }}
 {{- if .Values.conditions.enabled }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -29,5 +30,5 @@ metadata:
   {{- include "etcd.metadata" (list . "-conditions") | nindent 2 }}
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-conditions }
 subjects:
-  - { kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }} }
+  - { kind: ServiceAccount, name: {{ quote $account }}, namespace: {{ .Release.Namespace | quote }} }
 {{- end }}

@@ -1,5 +1,8 @@
 //! The chart's manifests, on a real API server. `scripts/test-kubernetes` runs them.
 
+mod embedding;
+mod monitoring;
+
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -16,7 +19,10 @@ fn helm(arguments: &[&str]) -> Ran {
 }
 
 fn render(flags: &[&str]) -> Vec<Value> {
-    let text = helm(&[&["template", "kv", CHART], flags].concat()).succeeds().out;
+    parse_objects(&helm(&[&["template", "kv", CHART], flags].concat()).succeeds().out)
+}
+
+fn parse_objects(text: &str) -> Vec<Value> {
     // As Kubernetes reads them, 0440 is octal.
     let parse = |text: &str| serde_saphyr::from_str::<Value>(&text.replace(": 0440", ": 288")).unwrap();
     text.split("\n---\n").map(parse).filter(|object| !object.is_null()).collect()
@@ -24,6 +30,15 @@ fn render(flags: &[&str]) -> Vec<Value> {
 
 fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
     objects.iter().find(|object| object["kind"] == kind).unwrap()
+}
+
+fn member_pod(objects: &[Value]) -> &Value {
+    &of_kind(objects, "StatefulSet")["spec"]["template"]["spec"]
+}
+
+fn variable<'a>(objects: &'a [Value], name: &str) -> &'a Value {
+    let variables = member_pod(objects)["containers"][0]["env"].as_array().unwrap();
+    variables.iter().find(|one| one["name"] == name).map_or(&Value::Null, |one| &one["value"])
 }
 
 fn example(name: &str) -> String {
@@ -40,6 +55,8 @@ fn documented_values() -> Vec<String> {
         "--set=auth.rootPassword=1234,podLabels.team=a,podAnnotations.a=b,jobAnnotations.a=b,nodeSelector.a=b,priorityClassName=system-cluster-critical",
         "--set=tls.peer.enabled=true,tls.certManager.enabled=true,tls.certManager.issuerRef.name=own,service.type=LoadBalancer",
         "--set=extraVolumes[0].name=x,extraVolumes[0].emptyDir.medium=Memory,extraVolumeMounts[0].name=x,extraVolumeMounts[0].mountPath=/x,envFrom[0].secretRef.name=x,tolerations[0].operator=Exists,imagePullSecrets[0].name=x",
+        "--set=persistence.enabled=false,serviceAccount.create=false,serviceAccount.name=own,service.type=NodePort,service.nodePort=31379,commonLabels.team=a,commonAnnotations.a=b,terminationGracePeriodSeconds=60",
+        "--set=restore.from=a/db-1,restore.existingClaim=old,persistence.annotations.a=b,topologySpreadConstraints[0].topologyKey=rack,topologySpreadConstraints[0].maxSkew=1,topologySpreadConstraints[0].whenUnsatisfiable=DoNotSchedule",
     ];
     others.map(String::from).into_iter().chain(examples).collect()
 }
@@ -74,7 +91,7 @@ fn pod_of(workload: &Value) -> Option<Value> {
     let mut pod = workload["spec"].get("jobTemplate").unwrap_or(workload)["spec"].get("template")?.clone();
     (pod["apiVersion"], pod["kind"], pod["metadata"]["name"]) = (json!("v1"), json!("Pod"), json!("made"));
     if let Some(volumes) = pod["spec"].get_mut("volumes").and_then(Value::as_array_mut)
-        && workload["kind"] != "CronJob"
+        && volumes.iter().all(|volume| volume["name"] != "data")
     {
         volumes.push(json!({ "name": "data", "persistentVolumeClaim": { "claimName": "data" } }));
     }
@@ -126,7 +143,7 @@ fn it_renders_the_same_each_time_and_the_alert_rules_parse() {
     let rules = tempfile::NamedTempFile::new().unwrap();
     fs::write(&rules, of_kind(&objects, "PrometheusRule")["spec"].to_string()).unwrap();
     let checked = Ran::of(Command::new(tool("promtool")).args(["check", "rules"]).arg(rules.path())).succeeds();
-    assert!(checked.out.contains("12 rules found"), "{}", checked.out);
+    assert!(checked.out.contains("19 rules found"), "{}", checked.out);
 }
 
 #[test]
@@ -165,6 +182,10 @@ fn values_that_make_no_sense_are_refused() {
         ("snapshots.s3.url=s3://x", "set snapshots.enabled=true"),
         ("snapshots.window=7d", "set snapshots.enabled=true"),
         ("snapshots.enabled=true,snapshots.window=week", "window"),
+        ("auth.enabled=false,auth.users[0].name=app", "set auth.enabled=true"),
+        ("auth.users[0].name=root", "name"),
+        ("restore.from=db-1", "restore.existingClaim"),
+        ("service.typ=NodePort", "service.typ is no value of this chart"),
         ("auth.rootPassword=x,auth.existingSecret=y", "keep one"),
     ] {
         helm(&["template", "kv", CHART, "--set", values]).fails_saying(&[words]);
@@ -215,31 +236,50 @@ fn the_drills_own_settings_are_enough_for_a_drill() {
 }
 
 #[test]
-fn the_backup_alerts_fire_on_their_faults_and_not_on_a_healthy_cluster() {
-    let directory = tempfile::tempdir().unwrap();
-    let objects = render(&[&example("production")]);
-    fs::write(directory.path().join("rules.json"), of_kind(&objects, "PrometheusRule")["spec"].to_string()).unwrap();
-    // For each alert: its metric, its values each minute when all is well and when not, and the minute at which it fires.
-    let cases = [
-        ("EtcdBackupFailing", "failed_saves_total", "3+0x60", "0+1x60", 30),
-        ("EtcdLogUnshipped", "unshipped_age_seconds", "0.8+0x60", "0+60x60", 5),
-        ("EtcdLogHasHole", "log_holes_total", "0+0x60", "0 0 1+0x60", 5),
-        ("EtcdLogHasNoBase", "first_restorable_timestamp_seconds", "1+0x60", "_x60", 20),
-        ("EtcdDrillOverdue", "last_good_drill_timestamp_seconds", "0+0x60", "-200000+0x60", 20),
-        ("EtcdDrillNeverPassed", "last_good_drill_timestamp_seconds", "0+60x3100", "_x60", 3010),
-    ];
-    let tests = cases.iter().flat_map(|(alert, metric, healthy, faulty, minute)| {
-        [(healthy, 0), (faulty, 1)].map(|(values, firing)| {
-            let count = format!(r#"count(ALERTS{{alertname="{alert}",alertstate="firing"}}) or vector(0)"#);
-            json!({
-                "input_series": [{ "series": format!(r#"etcd_init_{metric}{{job="default/kv-etcd",pod="a"}}"#), "values": values }],
-                "promql_expr_test": [
-                    { "expr": count, "eval_time": format!("{minute}m"), "exp_samples": [{ "labels": "{}", "value": firing }] },
-                ],
-            })
-        })
-    });
-    let file = json!({ "rule_files": ["rules.json"], "tests": tests.collect::<Vec<_>>() });
-    fs::write(directory.path().join("tests.json"), file.to_string()).unwrap();
-    Ran::of(Command::new(tool("promtool")).args(["test", "rules", "tests.json"]).current_dir(&directory)).succeeds();
+fn ordinary_values_reach_their_places() {
+    let objects = render(&[
+        "--set=commonLabels.team=a,commonAnnotations.note=b,sidecars[0].name=side,initContainers[0].name=first",
+        "--set=image.registry=registry.example,restore.from=s3://bucket/old/db-1,snapshots.s3.existingSecret=keys",
+        "--set=tls.client.enabled=true,tls.certManager.enabled=true,tls.certManager.extraDnsNames={kv.example}",
+    ]);
+    let is_marked =
+        |it: &Value| it["metadata"]["labels"]["team"] == "a" && it["metadata"]["annotations"]["note"] == "b";
+    let pods = objects.iter().filter_map(|object| object["spec"].get("template"));
+    assert_eq!(objects.iter().chain(pods).find(|object| !is_marked(object)), None);
+    let pod = member_pod(&objects);
+    assert_eq!([&pod["initContainers"][0]["name"], &pod["containers"][1]["name"]], ["first", "side"]);
+    assert_eq!(pod["containers"][0]["image"], "registry.example/etcd-init:3.5");
+    let names = ["ETCD_INIT_SNAPSHOTS_DIR", "ETCD_INIT_SNAPSHOT_FILENAME", "AWS_ACCESS_KEY_ID_FILE"];
+    assert_eq!(
+        names.map(|name| variable(&objects, name)),
+        ["s3://bucket/old", "db-1", "/etc/etcd/s3/AWS_ACCESS_KEY_ID"]
+    );
+    assert!(
+        objects
+            .iter()
+            .any(|it| it["spec"]["dnsNames"].as_array().is_some_and(|all| all.contains(&json!("kv.example"))))
+    );
+}
+
+#[test]
+fn on_openshift_no_pod_names_an_id() {
+    let names_an_id = |flags| {
+        let text = Value::from(render(flags)).to_string();
+        ["\"runAsUser\"", "\"runAsGroup\"", "\"fsGroup\""].iter().any(|field| text.contains(field))
+    };
+    assert!(names_an_id(&[]) && !names_an_id(&["--api-versions=security.openshift.io/v1"]));
+}
+
+#[test]
+fn its_users_file_is_one_that_the_init_takes() {
+    let users = r#"--set-json=auth.users=[{"name": "app", "prefix": "/a: $b/", "grants": [{"key": "k", "access": "read"}]},
+        {"name": "reader", "prefix": "", "access": "read", "certificateOnly": true}]"#;
+    for (flags, count) in [(&[users][..], 2), (&[], 0)] {
+        let (objects, directory) = (render(flags), tempfile::tempdir().unwrap());
+        let path = directory.path().join("users.yaml");
+        fs::write(&path, of_kind(&objects, "ConfigMap")["data"]["users.yaml"].as_str().unwrap()).unwrap();
+        fs::write(directory.path().join("app.password"), "secret").unwrap();
+        let declared = etcd_init::config::users::Declaration::read(&path).unwrap();
+        assert_eq!((declared.accounts.users.len(), declared.passwords.len()), (count, count / 2));
+    }
 }
