@@ -17,6 +17,8 @@ main_etcd=${named_etcds[0]}
 old_etcds=(3.5.30 3.5.16 3.4.23)
 current_etcds=(3.6.14 3.7.1)
 # shellcheck disable=SC2034
+released_commit=428948c
+# shellcheck disable=SC2034
 arch=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
 
 # need PROGRAM WHERE_IT_COMES_FROM

@@ -1,67 +1,7 @@
 # shellcheck shell=bash
 # A release's life, under a client that writes through its Service throughout.
 
-declare namespace scratch
-# A cheap hash, since every call of etcdctl logs in.
-common=(--set "image.repository=etcd-init-local/test,image.pullPolicy=Never,env.ETCD_BCRYPT_COST=4")
-
-ctl() { etcdctl --dial-timeout 2s --command-timeout 2s "${client[@]}" "$@"; }
-password() { kubectl get secret kv-etcd-root --output 'go-template={{.data.password | base64decode}}'; }
-voters() { ctl member list | awk -F', ' '$2 == "started" && $NF == "false" { print $3 }' | sort | xargs; }
-ids() { ctl member list | cut -d, -f1 | sort | xargs; }
-upgrade() { helm upgrade kv charts/etcd --reuse-values --hide-notes "$@" >/dev/null; }
-has_every_write() { ctl get written/ --prefix --keys-only | lacks_none "${1:-$scratch/acknowledged}"; }
-
-# start_writing [ETCDCTL_FLAG...]
-start_writing() {
-  local address host=kv-etcd.$namespace.svc.cluster.local
-  address=$(kubectl get service kv-etcd --output 'jsonpath={.spec.clusterIP}')
-  echo "$address $host" >>/etc/hosts
-  client=(--endpoints "$host:2379" --user "root:$(password)" "$@")
-  : >"$scratch/acknowledged"
-  (
-    for ((number = 0; ; number++)); do
-      [[ ! -e $scratch/stop ]] || exit 0
-      if ctl put "written/$number" "" >/dev/null 2>&1; then echo "written/$number"; fi
-      sleep 0.3
-    done >>"$scratch/acknowledged"
-  ) &
-  writer=$!
-}
-
-stop_writing() {
-  touch "$scratch/stop"
-  wait "$writer"
-  step "$(wc -l <"$scratch/acknowledged") writes were acknowledged"
-}
-
-# The StatefulSet has just so many pods, all ready and up to date.
-has_rolled() {
-  local status='{{.metadata.generation}} {{.status.updateRevision}} '"$1 $1"
-  local found='{{.status.observedGeneration}} {{.status.currentRevision}} {{.status.replicas}} {{.status.readyReplicas}}'
-  kubectl get statefulset kv-etcd --output "go-template=$status/$found" | grep -Ex '(.*)/\1'
-}
-
-# settles COUNT WHAT
-settles() {
-  eventually has_rolled "$1"
-  eventually prints "$(seq -f kv-etcd-%g 0 $(($1 - 1)) | xargs)" voters
-  grows "$scratch/acknowledged"
-  eventually has_every_write
-  step "$2"
-}
-
-# replace POD...: returns once each has a successor that is ready.
-replace() {
-  local pod
-  kubectl delete pod "$@" >/dev/null
-  for pod; do eventually kubectl wait --for condition=Ready --timeout 1s "pod/$pod"; done
-}
-
-lose_claims() {
-  kubectl delete pvc --wait=false "${@/#/data-}" >/dev/null
-  replace "$@"
-}
+declare namespace scratch common
 
 # Has a snapshot reached this revision?
 is_saved() {
@@ -153,4 +93,47 @@ test_rendered_manifests_with_tls_scale_and_change_the_minor_version() {
   settles 3 "scaled to 3, on the old claims"
   stop_writing
   prints "$first_password" password
+}
+
+test_a_release_of_the_released_chart_upgrades() {
+  local before first_password
+  helm install kv /released/charts/etcd "${common[@]}" --values charts/etcd/examples/snapshots-volume.yaml \
+    --set image.tag=3.5.30,persistence.size=8192Mi --wait --hide-notes >/dev/null
+  start_writing
+  settles 3 "installed the released chart"
+  before=$(ids) first_password=$(password)
+  upgrade
+  settles 3 "upgraded it with its values"
+  prints "$before" ids
+  prints "$first_password" password
+
+  # A pod that cannot be scheduled is not ready.
+  kubectl cordon node >/dev/null
+  kubectl delete pod kv-etcd-0 >/dev/null
+  mentions "kv-etcd-0 is not ready" upgrade --set env.ETCD_SNAPSHOT_COUNT=5000
+  upgrade --set env.ETCD_SNAPSHOT_COUNT=5000,allowUnsafeRoll=true --dry-run=server
+  upgrade --set service.annotations.note=harmless
+  grows "$scratch/acknowledged"
+  kubectl uncordon node >/dev/null
+  settles 3 "refused a roll that would cost quorum"
+  mentions "delete statefulset kv-etcd --cascade=orphan" upgrade --set persistence.size=9Gi
+  stop_writing
+}
+
+# These nodes have no kubelet, which the scheduler does not need.
+test_members_spread_over_nodes_that_have_no_zone() {
+  local node
+  for node in large:64 small-1:2 small-2:2; do
+    kubectl create --filename - >/dev/null <<YAML
+--- # Or kubectl would take the brace for JSON.
+{ apiVersion: v1, kind: Node, spec: { taints: [{ key: spare, effect: NoSchedule }] },
+  metadata: { name: ${node%:*}, labels: { kubernetes.io/hostname: ${node%:*}, pool: spare } },
+  status: { capacity: { cpu: ${node#*:}, memory: ${node#*:}Gi, pods: 110 } } }
+YAML
+  done
+  helm install kv charts/etcd --hide-notes >/dev/null \
+    --set 'auth.enabled=false,persistence.enabled=false,nodeSelector.pool=spare,tolerations[0].operator=Exists'
+  nodes() { kubectl get pods --output 'jsonpath={.items[*].spec.nodeName}' | xargs -n1 | sort | xargs; }
+  eventually prints "large small-1 small-2" nodes
+  kubectl delete node large small-1 small-2 >/dev/null
 }

@@ -71,7 +71,7 @@ TOML
   cat >"$home/kubelet.yaml" <<YAML
 --- # Or the kubelet would take the brace for JSON.
 { apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration, failSwapOn: false, failCgroupV1: false, oomScoreAdj: 0,
-  resolvConf: "",
+  resolvConf: "", syncFrequency: 5s,
   clusterDNS: [$node_address], clusterDomain: cluster.local, cgroupsPerQOS: false, enforceNodeAllocatable: [],
   imageGCHighThresholdPercent: 100, evictionHard: { nodefs.available: "0%" }, localStorageCapacityIsolation: false,
   authentication: { anonymous: { enabled: true }, webhook: { enabled: false } }, authorization: { mode: AlwaysAllow } }
@@ -97,12 +97,18 @@ COREFILE
 # In place of a provisioner: each claim takes an empty one.
 add_volumes() {
   local number
-  for number in $(seq 40); do
+  kubectl create --filename - >/dev/null <<YAML
+--- # Or kubectl would take the brace for JSON.
+{ apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: kubernetes.io/no-provisioner, allowVolumeExpansion: true,
+  metadata: { name: local, annotations: { storageclass.kubernetes.io/is-default-class: "true" } } }
+YAML
+  for number in $(seq 100); do
     mkdir -p "$home/volumes/$number"
     cat <<YAML
 ---
 { apiVersion: v1, kind: PersistentVolume, metadata: { name: volume-$number },
-  spec: { capacity: { storage: 8Gi }, accessModes: [ReadWriteOnce, ReadWriteMany], local: { path: $home/volumes/$number },
+  spec: { storageClassName: local, capacity: { storage: 20Gi },
+    accessModes: [ReadWriteOnce, ReadWriteMany], local: { path: $home/volumes/$number },
     nodeAffinity: { required: { nodeSelectorTerms: [{ matchExpressions: [{ key: kubernetes.io/hostname, operator: Exists }] }] } } } }
 YAML
   done | kubectl create --filename - >/dev/null
