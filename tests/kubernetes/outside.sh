@@ -55,8 +55,10 @@ test_outside_bitnamis_12_0_20_runs_its_jobs_and_is_adopted_with_tls() {
 auth:
   client: &tls { secureTransport: true, enableAuthentication: true, existingSecret: own-tls, certFilename: tls.crt, certKeyFilename: tls.key }
   peer: *tls
-defrag: { enabled: true }
-disasterRecovery: { enabled: true, pvc: { storageClassName: local } }
+# The presets ask for ephemeral storage, which this kubelet does not count.
+resources: &small { requests: { cpu: 10m } }
+defrag: { enabled: true, cronjob: { resources: *small } }
+disasterRecovery: { enabled: true, cronjob: { resources: *small }, pvc: { storageClassName: local } }
 YAML
   install_bitnamis 12.0.20 --values "$scratch/values.yaml"
   patience=0.8 pause=0.05 start_writing --user "root:$(password kv-etcd etcd-root-password)" \

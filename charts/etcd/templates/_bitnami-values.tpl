@@ -123,6 +123,7 @@ same:
   networkPolicy.allowExternal: true
   networkPolicy.allowExternalEgress: true
   podManagementPolicy: Parallel
+  resourcesPreset: none
   service.enabled: true
   service.peerPort: 2380
   service.ports.peer: 2380
@@ -133,14 +134,13 @@ bitnami: [
   disasterRecovery, existingConfigmap, extraDeploy, extraVolumeClaimTemplates, hostAliases, kubeVersion,
   lifecycleHooks, metrics, namespaceOverride, networkPolicy, nodeAffinityPreset, pdb, persistence.labels,
   persistence.selector, persistentVolumeClaimRetentionPolicy, podAffinityPreset, podManagementPolicy, preUpgradeJob,
-  resourcesPreset, runtimeClassName, schedulerName, service, serviceAccount, shareProcessNamespace,
+  runtimeClassName, schedulerName, service, serviceAccount, shareProcessNamespace,
   startFromSnapshot, startupProbe, updateStrategy, usePasswordFiles]
 instead:
   defrag: defragThreshold
   disasterRecovery: snapshots and recovery
   metrics: podMonitor and alerts
   networkPolicy: networkPolicy.clients
-  resourcesPreset: resources
   startFromSnapshot: restore
 {{- end -}}
 
