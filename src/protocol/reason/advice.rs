@@ -131,7 +131,7 @@ impl Reason {
             Self::ResetsConflict { .. } => "Run `etcd-init reset --cancel` on one",
             Self::ResetSourceUnusable { .. } => "Repeat the reset there, with another source",
             Self::SetAsideUnreadable { .. } | Self::StoreUnreadable { .. } => {
-                "Mend that, or see the manual's \"Reset\" for how to go on without it"
+                "If this lasts, mend it, or see the manual's \"Reset\" for how to go on without it"
             }
             Self::SourceUnusable { .. } => {
                 "Run an etcd that is as new as that copy, if that is the cause. The manual's \"Reset\" says how to name a copy"

@@ -242,7 +242,8 @@ fn find_freshest(catalog: &mut Catalog, hints: ClusterHints, may_adopt: bool) ->
     }
     let finding = match route {
         Some(route) if listing.ownership.is_unsure => {
-            let why = "its cluster was at other addresses, and may still run: its last heartbeat is recent";
+            let why = "its cluster was at other addresses, and may still run: its last heartbeat is recent. If that \
+                       cluster is gone, this wait ends by itself within 150 s";
             Finding::of_route(route).held_back(why)
         }
         Some(route) => Finding::of_route(route),

@@ -185,7 +185,7 @@ fn values_that_make_no_sense_are_refused() {
         ("auth.enabled=false,auth.users[0].name=app", "set auth.enabled=true"),
         ("auth.users[0].name=root", "name"),
         ("restore.from=db-1", "restore.existingClaim"),
-        ("service.typ=NodePort", "service.typ is no value of this chart"),
+        ("service.typ=NodePort", "service.typ is not supported"),
         ("auth.rootPassword=x,auth.existingSecret=y", "keep one"),
     ] {
         helm(&["template", "kv", CHART, "--set", values]).fails_saying(&[words]);

@@ -9,7 +9,7 @@ fn read(path: &str) -> String {
 }
 
 fn rules() -> Value {
-    of_kind(&render(&[&example("production")]), "PrometheusRule")["spec"].clone()
+    of_kind(&render(&[&example("production"), "--set=alerts.drillMaxAgeHours=1"]), "PrometheusRule")["spec"].clone()
 }
 
 fn alerts() -> Vec<Value> {
@@ -36,7 +36,7 @@ const CASES: &[(&str, &str, &str, &str, u32)] = &[
     ("EtcdLogHasHole", "etcd_init_log_holes_total{", "0x60", "0 0 1x60", 5),
     ("EtcdLogHasNoBase", "etcd_init_first_restorable_timestamp_seconds{", "1x60", "_x60", 20),
     ("EtcdDrillOverdue", "etcd_init_last_good_drill_timestamp_seconds{", "0x60", "-200000x60", 20),
-    ("EtcdDrillNeverPassed", "etcd_init_last_good_drill_timestamp_seconds{", "0+60x3100", "_x60", 3010),
+    ("EtcdDrillNeverPassed", "etcd_init_last_good_drill_timestamp_seconds{", "0+60x90", "_x60", 70),
 ];
 /// What those are compared with.
 const CONSTANTS: [(&str, &str); 4] = [
