@@ -133,6 +133,7 @@ YAML
   done
   helm install kv charts/etcd --hide-notes >/dev/null \
     --set 'auth.enabled=false,persistence.enabled=false,nodeSelector.pool=spare,tolerations[0].operator=Exists'
+  # shellcheck disable=SC2317 # prints calls it
   nodes() { kubectl get pods --output 'jsonpath={.items[*].spec.nodeName}' | xargs -n1 | sort | xargs; }
   eventually prints "large small-1 small-2" nodes
   kubectl delete node large small-1 small-2 >/dev/null

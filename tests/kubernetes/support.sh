@@ -8,6 +8,7 @@ common=(--set "image.repository=etcd-init-local/test,image.pullPolicy=Never,env.
 
 ctl() { etcdctl --dial-timeout 2s --command-timeout 2s "${client[@]}" "$@"; }
 # password [SECRET KEY]
+# shellcheck disable=SC2120 # the tests pass them
 password() { kubectl get secret "${1:-kv-etcd-root}" --output "go-template={{index .data \"${2:-password}\" | base64decode}}"; }
 voters() { ctl member list | awk -F', ' '$2 == "started" && $NF == "false" { print $3 }' | sort | xargs; }
 ids() { ctl member list | cut -d, -f1 | sort | xargs; }
