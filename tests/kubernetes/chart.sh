@@ -5,7 +5,7 @@ declare namespace scratch common
 
 # Has a snapshot reached this revision?
 is_saved() {
-  kubectl exec kv-etcd-0 -- etcd-init snapshot list | awk -v least="$1" 'NR == 2 { ok = $(NF - 1) >= least } END { exit !ok }'
+  on 0 snapshot list --json | awk -v least="$1" '$1 == "\"revision\":" && $2 + 0 >= least { ok = 1 } END { exit !ok }'
 }
 
 test_a_release_scales_upgrades_and_recovers() {
