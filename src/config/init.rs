@@ -61,6 +61,8 @@ pub struct InitSettings {
     pub standby_learners: StandbyLearners,
     /// How long a member that `preupgrade` retires is unready before it is removed.
     pub drain_time: Duration,
+    /// How long after the init's start a follower is unready while it cannot reach another voter.
+    pub peer_wait: Duration,
     pub preupgrade_delay: Duration,
     pub preupgrade_timeout: Duration,
     pub json_logs: bool,
@@ -100,6 +102,7 @@ impl InitSettings {
             learner_timeout: typed.seconds(variables::ETCD_INIT_LEARNER_TIMEOUT, DEFAULT_LEARNER_TIMEOUT),
             standby_learners: typed.get(variables::ETCD_INIT_STANDBY_LEARNERS, standby_learners).unwrap_or_default(),
             drain_time: typed.seconds(variables::ETCD_INIT_DRAIN_TIME, Duration::ZERO),
+            peer_wait: typed.seconds(variables::ETCD_INIT_PEER_WAIT, Duration::ZERO),
             preupgrade_delay: typed.seconds(variables::ETCD_PREUPGRADE_START_DELAY, Duration::ZERO),
             preupgrade_timeout: typed.seconds(variables::ETCD_INIT_PREUPGRADE_TIMEOUT, DEFAULT_PREUPGRADE_TIMEOUT),
             json_logs: typed.get(variables::ETCD_INIT_LOG_FORMAT, |text| value::choice(text, &["text", "json"]))

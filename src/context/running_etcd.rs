@@ -197,6 +197,11 @@ impl RunningEtcd {
         self.connector.local_client_http_port(self.socket_dir.as_deref()).commit_index().await
     }
 
+    /// Unlike a Status call, this never needs a login.
+    pub async fn leads(&self) -> Result<bool, EtcdError> {
+        self.connector.local_client_http_port(self.socket_dir.as_deref()).leads().await
+    }
+
     /// etcd answers this even while a defragmentation holds its db.
     pub async fn responds(&self) -> Result<(), EtcdError> {
         self.on_http_port(async |port| port.responds().await).await

@@ -103,6 +103,10 @@ impl LocalPort {
         metrics::gauge(&self.get(metrics::ROUTE).await?, metrics::COMMITTED)
     }
 
+    pub async fn leads(&mut self) -> Result<bool, EtcdError> {
+        Ok(metrics::gauge(&self.get(metrics::ROUTE).await?, metrics::IS_LEADER)? == 1)
+    }
+
     async fn get(&mut self, path: &str) -> Result<Reply, EtcdError> {
         if let Some(connection) = self.open.take()
             && let Ok(reply) = self.get_and_keep(connection, path).await

@@ -9,6 +9,7 @@ pub(super) const MAX_BYTES: usize = 4 << 20;
 /// etcd sets this after it has saved the entries. The index in its status moves before that.
 pub(super) const COMMITTED: &str = "etcd_server_proposals_committed_total";
 pub(super) const APPLIED: &str = "etcd_server_proposals_applied_total";
+pub(super) const IS_LEADER: &str = "etcd_server_is_leader";
 pub(super) const REVISION: &str = "etcd_debugging_mvcc_current_revision";
 
 pub(super) fn gauge(page: &Reply, name: &str) -> Result<u64, EtcdError> {

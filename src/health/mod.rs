@@ -8,6 +8,7 @@ mod disk;
 mod metrics;
 mod probe;
 mod publish;
+mod reach;
 mod routes;
 pub mod store;
 mod systemd;
@@ -22,6 +23,7 @@ pub use self::systemd::Notifier;
 
 use self::conditions::Conditions;
 use self::disk::Disk;
+use self::reach::Reach;
 use self::store::StoreWatch;
 use crate::context::Context;
 use crate::util::task::Task;
@@ -31,6 +33,7 @@ struct Health {
     context: Rc<Context>,
     conditions: Conditions,
     disk: Disk,
+    reach: Reach,
     store: StoreWatch,
 }
 
@@ -39,6 +42,7 @@ pub fn tasks(context: &Rc<Context>, notifier: Option<Rc<Notifier>>) -> Vec<Task<
         context: context.clone(),
         conditions: Conditions::default(),
         disk: Disk::default(),
+        reach: Reach::new(),
         store: StoreWatch::new(context),
     });
     let mut tasks = vec![

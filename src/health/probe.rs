@@ -85,7 +85,11 @@ async fn assess_readiness(health: &Health, etcd: &Rc<RunningEtcd>, limit: Durati
     let has_version = has_version.map_err(|error| explain_peer_port(etcd, &error))?;
     let note = serves?;
     check_peer_url(context, etcd, limit).await?;
-    if has_version { Ok(note) } else { Err("the cluster's version is not decided yet".to_owned()) }
+    if !has_version {
+        return Err("the cluster's version is not decided yet".to_owned());
+    }
+    // A dial to an address that is gone gets no answer, and the probe must still give its own in time.
+    health.reach.check(context, etcd, limit / 2).await.map(|()| note)
 }
 
 /// A member whose new peer URL leads elsewhere is not ready, so that a roll of that mistake stops at its first member.

@@ -24,7 +24,11 @@ fn probe(member: &Member, name: &str, cause: Option<&str>) {
     }
 }
 
-crate::on_each_version!(lost_quorum_fails_only_ready_and_a_frozen_etcd_fails_all, alarms_are_seen_with_no_login);
+crate::on_each_version!(
+    lost_quorum_fails_only_ready_and_a_frozen_etcd_fails_all,
+    alarms_are_seen_with_no_login,
+    a_restarted_follower_is_ready_once_it_reaches_every_voter
+);
 
 fn lost_quorum_fails_only_ready_and_a_frozen_etcd_fails_all(version: &str) {
     let mut cluster = Cluster::new(2, version, if version == main_etcd() { Security::Full } else { Security::Plain });
@@ -48,6 +52,38 @@ fn lost_quorum_fails_only_ready_and_a_frozen_etcd_fails_all(version: &str) {
     ["live", "ready"].iter().for_each(|name| probe(&cluster[0], name, Some("etcd is stopped by a signal")));
     freeze(cluster[0].pid());
     cluster[0].run(&["health", "live", "--timeout", "200ms"]).fails_saying(&["the init does not respond"]);
+}
+
+fn a_restarted_follower_is_ready_once_it_reaches_every_voter(version: &str) {
+    let mut cluster = Cluster::new(5, version, if version == main_etcd() { Security::Full } else { Security::Plain });
+    cluster.with_http().set("ETCD_INIT_PEER_WAIT", "10m").form_until_ready(5);
+    let leader = cluster.leader(5);
+    let [away, restarted, untouched] = [1, 2, 3].map(|offset| (leader + offset) % 5);
+    cluster[away].stop(SIGTERM);
+    cluster.stop(restarted..restarted + 1, SIGTERM).start(restarted..restarted + 1);
+    until("it waits", || cluster[restarted].fetch("/readyz").1.contains("in case DNS is stale"));
+    probe(&cluster[restarted], "ready", Some(&format!("cannot reach m-{away}")));
+    probe(&cluster[restarted], "live", None);
+    probe(&cluster[untouched], "ready", None);
+    cluster.put(restarted, "it", "serves");
+
+    cluster.start(away..away + 1)[restarted].becomes_ready();
+    cluster[away].stop(SIGTERM);
+    cluster.put(restarted, "it", "still serves");
+    probe(&cluster[restarted], "ready", None);
+}
+
+#[test]
+fn a_dead_voter_holds_back_no_leader_and_a_follower_only_for_the_wait() {
+    let mut cluster = Cluster::plain(3);
+    cluster.with_http().set("ETCD_INIT_PEER_WAIT", "10m").form_until_ready(3);
+    cluster.stop(0..3, SIGKILL).start(0..2);
+    let leader = cluster.leader(2);
+    cluster[leader].becomes_ready();
+
+    let follower = 1 - leader;
+    cluster.stop(follower..follower + 1, SIGKILL).set("ETCD_INIT_PEER_WAIT", "2s");
+    cluster.start(follower..follower + 1)[follower].becomes_ready();
 }
 
 #[test]

@@ -56,6 +56,15 @@ test_a_release_scales_upgrades_and_recovers() {
   helm test kv >/dev/null
 }
 
+test_a_roll_keeps_quorum_while_dns_is_stale() {
+  install
+  patience=0.8 pause=0.05 start_writing
+  settles 3 installed
+  serve_dns 30
+  rolls_with_no_gap upgrade --set env.ETCD_SNAPSHOT_COUNT=5000
+  stop_writing
+}
+
 # As Argo CD does: from `helm template`, with every install and upgrade hook at every sync.
 sync() {
   local flags=(kv charts/etcd --namespace "$namespace" --skip-tests "${common[@]}" --values "$scratch/values.yaml" "$@")

@@ -76,22 +76,29 @@ TOML
   imageGCHighThresholdPercent: 100, evictionHard: { nodefs.available: "0%" }, localStorageCapacityIsolation: false,
   authentication: { anonymous: { enabled: true }, webhook: { enabled: false } }, authorization: { mode: AlwaysAllow } }
 YAML
-  # Answers are cached, so members meet stale ones.
-  cat >"$home/Corefile" <<COREFILE
-. {
-  kubernetes cluster.local in-addr.arpa {
-    kubeconfig $KUBECONFIG
-  }
-  cache 5
-}
-COREFILE
   daemon containerd --config "$home/containerd.toml"
   eventually ctr version
   ctr --namespace k8s.io images import /images.tar >/dev/null
   daemon kubelet --config "$home/kubelet.yaml" --kubeconfig "$KUBECONFIG" --node-ip "$node_address"
   daemon kube-proxy --kubeconfig "$KUBECONFIG" --cluster-cidr 10.244.0.0/24 --conntrack-max-per-core 0 --oom-score-adj 0
-  daemon coredns -conf "$home/Corefile"
   eventually kubectl wait --for condition=Ready --timeout 1s node/node
+}
+
+# serve_dns SECONDS: answers are cached for so long, so members meet stale ones. kubeadm's setting is 30.
+serve_dns() {
+  cat >"$home/Corefile" <<COREFILE
+. {
+  kubernetes cluster.local in-addr.arpa {
+    kubeconfig $KUBECONFIG
+    ttl $1
+  }
+  cache $1
+}
+COREFILE
+  [[ -z ${dns_server:-} ]] || { kill "$dns_server" && wait "$dns_server"; }
+  daemon coredns -conf "$home/Corefile"
+  dns_server=$!
+  eventually grep -q CoreDNS- /var/log/coredns.log
 }
 
 # In place of a provisioner: each claim takes an empty one.

@@ -3,10 +3,6 @@
 
 declare namespace scratch common
 
-# Its seconds, and the time at which it ended.
-longest_gap() {
-  awk 'NR > 1 && $1 - last > most { most = $1 - last; at = $1 } { last = $1 } END { printf "%.2f %s\n", most, at }' "$scratch/times"
-}
 # The Service's address, and each claim's volume.
 places() { kubectl get service/kv-etcd pvc/data-kv-etcd-{0,1,2} --output 'jsonpath={.items[*].metadata.uid} {..clusterIP}'; }
 all_objects() { kubectl get statefulset,service,secret,pdb --field-selector "metadata.name=kv-etcd" --output 'jsonpath={..metadata.generation} {..spec.selector}'; }
@@ -23,7 +19,7 @@ adopt() { helm upgrade kv charts/etcd --reset-then-reuse-values "${common[@]}" -
 
 # adopts [HELM_FLAG...]
 adopts() {
-  local before objects gap until
+  local before objects
   settles 3 "installed Bitnami's chart"
   before="$(ids) $(places) $(password kv-etcd etcd-root-password)" objects=$(all_objects)
   mentions "set replicaCount=3" adopt "$@" --set replicaCount=5
@@ -31,12 +27,8 @@ adopts() {
   mentions "use --reset-then-reuse-values" upgrade
   prints "$objects" all_objects
 
-  : >"$scratch/times"
-  adopt "$@"
-  settles 3 "adopted it"
-  read -r gap until < <(longest_gap)
-  step "measured: the longest gap between two writes was $gap s, until $(date --utc --date "@$until" +%T)"
-  awk -v gap="$gap" 'BEGIN { exit gap > 2 }'
+  serve_dns 30
+  rolls_with_no_gap adopt "$@"
   upgrade --set env.ETCD_SNAPSHOT_COUNT=5000
   settles 3 "upgraded it once more"
   expect "$(ids) $(places) $(password kv-etcd etcd-root-password)" "$before"

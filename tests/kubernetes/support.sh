@@ -63,6 +63,19 @@ settles() {
   step "$2"
 }
 
+# rolls_with_no_gap COMMAND...: the writer is never without service for over 2 s.
+rolls_with_no_gap() {
+  local gap until
+  : >"$scratch/times"
+  grows "$scratch/times"
+  "$@"
+  settles 3 rolled
+  read -r gap until < <(awk 'NR > 1 && $1 - last > most { most = $1 - last; at = $1 } { last = $1 }
+    END { printf "%.2f %s\n", most, at }' "$scratch/times")
+  step "measured: the longest gap between two writes was $gap s, until $(date --utc --date "@$until" +%T)"
+  awk -v gap="$gap" 'BEGIN { exit gap > 2 }'
+}
+
 # replace POD...: returns once each has a successor that is ready.
 replace() {
   local pod

@@ -22,6 +22,8 @@ ETCD_INIT_CONDITIONS: pods
 {{- end }}
 
 ETCD_INIT_DRAIN_TIME: {{ include "etcd.drainTime" . }}
+{{- /* Cluster DNS is commonly cached for 30 s. */}}
+ETCD_INIT_PEER_WAIT: 35s
 {{- range $name, $value := .Adopted.env }}
 {{ $name }}: {{ quote $value }}
 {{- end }}
