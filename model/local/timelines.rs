@@ -85,7 +85,9 @@ impl World {
             self.sites[site].iter().for_each(|earlier| history.cover(&earlier.running.history));
             (history.generation, history.revision) = (history.generation + 1, history.revision + BUMP);
             let History { generation, revision, .. } = source.history;
-            running.seed = Some(Seed { generation, revision, member_id: Some(source.cluster_id + 1) });
+            // The first joined after its timeline was last written.
+            let member_ids = vec![source.cluster_id + 2, source.cluster_id + 1];
+            running.seed = Some(Seed { generation, revision, member_ids });
         }
         let writes = seed.map(|seed| seed.writes.clone()).unwrap_or_default();
         let running = Running { history, ..running };

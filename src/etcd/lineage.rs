@@ -22,14 +22,14 @@ pub struct Lineage {
     /// These three tell the copy that it was founded from. The revision is 0 for none. The first release wrote none of them.
     source_revision: Option<u64>,
     source_generation: u32,
-    source_member: Option<u64>,
+    source_members: Vec<u64>,
 }
 
 impl Lineage {
     pub fn after(past: &History, source: Option<(&Db, &History)>) -> Self {
         let mut members: Vec<_> = source.into_iter().flat_map(|(db, _)| db.members()).collect();
         members.retain(|member| !member.name.starts_with(Feed::NAME_PREFIX));
-        let source_member = members.first().map(|member| member.id);
+        let source_members = source.filter(|_| !members.is_empty()).map(|(db, _)| db.member_ids()).unwrap_or_default();
         let names = members.into_iter().map(|member| member.name);
         Self {
             version: 1,
@@ -38,7 +38,7 @@ impl Lineage {
             former_members: names.filter(|name| !name.is_empty()).collect(),
             source_revision: Some(source.map_or(0, |(_, history)| history.revision)),
             source_generation: source.map_or(0, |(_, history)| history.generation),
-            source_member,
+            source_members,
         }
     }
 
@@ -46,7 +46,7 @@ impl Lineage {
         Some(Seed {
             generation: self.source_generation,
             revision: self.source_revision?,
-            member_id: self.source_member,
+            member_ids: self.source_members.clone(),
         })
     }
 }

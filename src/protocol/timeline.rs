@@ -48,12 +48,13 @@ pub struct Predecessor {
 }
 
 /// The copy that a cluster was founded from. An empty founding has revision 0.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Seed {
     pub generation: u32,
     pub revision: u64,
-    /// One of its members. A db that a log was replayed on has none left.
-    pub member_id: Option<u64>,
+    /// The members that it has or had, as its timeline may know only those that have since been replaced. A db that a
+    /// log was replayed on has none left.
+    pub member_ids: Vec<u64>,
 }
 
 /// A cluster, as a voter with quorum has it.
@@ -170,11 +171,14 @@ impl Running {
     }
 
     fn founding_fork(&self, timelines: &[Timeline]) -> Option<Fork> {
-        let unknown = Seed { generation: self.history.generation.checked_sub(1)?, revision: u64::MAX, member_id: None };
-        let seed = Some(self.seed.unwrap_or(unknown)).filter(|seed| seed.revision > 0)?;
+        let unknown =
+            Seed { generation: self.history.generation.checked_sub(1)?, revision: u64::MAX, member_ids: Vec::new() };
+        let seed = Some(self.seed.as_ref().unwrap_or(&unknown)).filter(|seed| seed.revision > 0)?;
         let is_candidate = |one: &&Timeline| {
-            let is_its =
-                seed.member_id.map_or(self.history.ids.contains(&one.cluster_id), |id| one.history.ids.contains(&id));
+            let is_its = match seed.member_ids.as_slice() {
+                [] => self.history.ids.contains(&one.cluster_id),
+                ids => one.history.is_related_to(ids),
+            };
             is_its && one.history.generation == seed.generation
         };
         let parent =
@@ -202,7 +206,7 @@ impl Running {
             };
             snapshot.timeline.is_none()
                 && (is_past(self.history.generation, self.history.revision)
-                    || self.seed.is_some_and(|seed| is_past(seed.generation, seed.revision))
+                    || self.seed.as_ref().is_some_and(|seed| is_past(seed.generation, seed.revision))
                     || parent_record.is_some_and(|parent| parent.disowns.iter().any(|name| name == snapshot.name)))
         };
         let timeline = Timeline {

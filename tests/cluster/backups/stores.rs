@@ -137,6 +137,23 @@ fn a_clone_that_shares_the_store_neither_outranks_nor_prunes_its_original() {
 }
 
 #[test]
+fn a_recovery_keeps_its_past_though_the_store_never_heard_of_its_members() {
+    let mut cluster = Cluster::plain(2);
+    cluster.form_until_ready(2);
+    cluster.put(0, "key", "saved");
+    cluster.save(0);
+    for index in 0..2 {
+        cluster[index].run(&["prestop"]).succeeds();
+        cluster.stop(index..index + 1, SIGTERM).start(index..index + 1).settles(0..2);
+    }
+    cluster.stop(0..2, SIGTERM).wipe(1..2).set("ETCD_DISASTER_RECOVERY", "yes").form_until_ready(2);
+    until("the new cluster has a timeline", || timelines(&cluster).len() == 2);
+    assert!(timelines(&cluster).iter().any(|timeline| timeline["parent"].is_object()), "{:?}", timelines(&cluster));
+    lose_all_volumes(&mut cluster, 2).form(2);
+    assert_eq!(cluster.get(0, "key").as_deref(), Some("saved"));
+}
+
+#[test]
 fn after_every_volume_went_back_in_time_the_live_history_wins() {
     for is_by_etcdctl in [false, true] {
         let mut cluster = recovering();
