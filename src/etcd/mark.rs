@@ -5,6 +5,7 @@ use std::fmt;
 
 use super::client::CHANGE_TIMEOUT;
 use super::{EtcdClient, EtcdError};
+use crate::util::clock;
 
 const PREFIX: &str = "/etcd-init/mark/";
 
@@ -54,6 +55,12 @@ impl EtcdClient {
         let reply =
             self.call(CHANGE_TIMEOUT, |mut etcd| async move { etcd.delete(mark.to_string(), None).await }).await?;
         Ok(reply.header().map_or(0, |header| header.revision().unsigned_abs()))
+    }
+
+    /// etcd buffers its commit index until it has another entry to write. A voter that is killed with the removal of its
+    /// only peer in that buffer comes back needing that peer's vote, which it will never get. This is that entry.
+    pub async fn flush_commit_index(&self, member_id: u64) {
+        self.mark_without_login(&Mark { time: clock::now_ms(), member_id, receipt: None }).await;
     }
 
     /// etcd refuses this only as it applies it, so the other members see it all the same.

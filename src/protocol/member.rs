@@ -87,6 +87,10 @@ pub fn voters(members: &[Member]) -> impl Iterator<Item = &Member> {
     members.iter().filter(|member| !member.is_learner)
 }
 
+pub fn is_only_voter(members: &[Member], id: u64) -> bool {
+    voters(members).map(|voter| voter.id).eq([id])
+}
+
 pub fn majority_of(voters: usize) -> usize {
     voters / 2 + 1
 }

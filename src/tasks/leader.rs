@@ -12,7 +12,7 @@ use crate::etcd::{EtcdError, LogEvents, Reached, capabilities};
 use crate::peers::Asker;
 use crate::protocol::leader::{LeaderObservation, LeaderPlan, next_membership_change, should_observe};
 use crate::protocol::roster::ListedMember;
-use crate::protocol::{Identity, Member, MemberChange, Mode, Reason, member_with_id};
+use crate::protocol::{Identity, Member, MemberChange, Mode, Reason, is_only_voter, member_with_id, voters};
 use crate::util::backoff::Backoff;
 use crate::util::log_throttle::LogThrottle;
 use crate::util::task::StopSignal;
@@ -90,6 +90,11 @@ impl Leader<'_> {
             return;
         }
         warn_if_outgrown(&self.shared.context.settings, &self.members, &list.members);
+        let is_left_alone = voters(&self.members).count() > 1 && is_only_voter(&list.members, self.identity.member_id);
+        if is_left_alone && let Ok(client) = self.shared.etcd.client().await {
+            client.flush_commit_index(self.identity.member_id).await;
+            info!("This member is now the only voter");
+        }
         self.members = list.members;
         self.failed_changes = WaitLog::default();
         self.backoff.reset();

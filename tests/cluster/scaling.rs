@@ -106,6 +106,25 @@ fn all_stopped_at_once_with_prestop_come_back(security: Security) {
     cluster.holds_all_of(writer, 0..3);
 }
 
+/// etcd buffers its commit index until it has another entry to write. A voter that lost it would wait for the vote of the
+/// member that was removed.
+#[test]
+fn the_last_voter_survives_a_kill_after_the_others_removal() {
+    for runs_prestop in [true, false] {
+        // A login would be that entry, and so would an election.
+        let mut cluster = Cluster::plain(2);
+        let ids = cluster.form_until_ready(2);
+        let last = cluster.leader(2);
+        cluster.remove_by_hand(last, ids[&cluster[1 - last].name]);
+        if runs_prestop {
+            cluster[last].run(&["prestop"]).succeeds();
+        } else {
+            cluster[last].logs(&["is now the only voter"]);
+        }
+        cluster.stop(0..2, SIGKILL).start(last..last + 1)[last].becomes_ready();
+    }
+}
+
 fn a_rolling_upgrade_from_3_4_keeps_the_data(security: Security) {
     let mut cluster = Cluster::new(3, "3.4.23", security);
     assert!(roll(cluster.start(0..3), |member| _ = member.use_etcd(etcd_3(5))));

@@ -12,7 +12,7 @@ use crate::etcd::{EtcdClient, EtcdError, HeldLock, Lock, Voter};
 use crate::net::dns;
 use crate::protocol::roster::LookupFailure;
 use crate::protocol::shrink::{Departure, ShrinkObservation, is_listed, names_to_readmit};
-use crate::protocol::{ConfirmedMemberList, Identity, Member, member_with_id, voters};
+use crate::protocol::{ConfirmedMemberList, Identity, Member, is_only_voter, member_with_id, voters};
 use crate::util::backoff::Backoff;
 use crate::util::log_throttle::LogThrottle;
 
@@ -108,7 +108,19 @@ pub async fn prestop(context: &Context, leaves_note: bool) -> Result<()> {
         return Ok(());
     };
     let left = keep_trying(PRESTOP_TIMEOUT, async || try_to_leave(context, identity, leaves_note).await).await;
-    left.context("cannot leave the cluster; this member stays listed, and starts again on its data")
+    left.context("cannot leave the cluster; this member stays listed, and starts again on its data")?;
+    flush_if_alone(context, identity).await;
+    Ok(())
+}
+
+/// The others may have left only a moment ago, and a kill may follow this hook at once.
+async fn flush_if_alone(context: &Context, identity: Identity) {
+    if let Ok(list) = context.connector.local_peer_port().member_list().await
+        && is_only_voter(&list.members, identity.member_id)
+        && let Ok(voter) = context.connector.voter_among(&list).await
+    {
+        voter.client.flush_commit_index(identity.member_id).await;
+    }
 }
 
 async fn try_to_leave(context: &Context, identity: Identity, leaves_note: bool) -> Result<()> {
