@@ -258,7 +258,7 @@ fn a_wiped_voter_does_not_take_its_id_from_a_list_that_is_being_replayed() {
     cluster.stop(0..2, SIGKILL).wipe(1..2).set("ETCD_DISASTER_RECOVERY", "yes").start(0..2);
     let throttle = Throttle::new(&cluster[0], 10);
     let has = |member: &Member, line| member.log().contains(line);
-    until("one of them acts", || has(&cluster[0], "Fencing") || has(&cluster[1], "will try to join"));
+    until("one of them acts", || has(&cluster[0], r#"code="majority-lost""#) || has(&cluster[1], "will try to join"));
     drop(throttle);
     assert!(!has(&cluster[1], "as never started"), "it took its old id");
     assert_ne!(cluster.settles(0..2)["m-1"], old_id);

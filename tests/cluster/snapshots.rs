@@ -298,8 +298,14 @@ fn a_save_that_is_killed_at_each_step_leaves_only_whole_snapshots() {
     cluster.put(0, "key", "not saved");
     cluster[1].env = cluster[0].env.clone();
     cluster[1].arguments = vec!["snapshot".into(), "save".into()];
-    cluster[1].cut_at("fsync", 0).start();
-    assert_eq!((cluster[1].exit_code(), partials(&cluster)), (137, 1));
+    // The timeline's record is flushed first.
+    for step in 0.. {
+        cluster[1].cut_at("fsync", step).start();
+        assert_eq!(cluster[1].exit_code(), 137);
+        if partials(&cluster) == 1 {
+            break;
+        }
+    }
     cluster.stop(0..1, SIGKILL).wipe(0..1).form(1);
     assert_eq!(cluster.get(0, "key").as_deref(), Some("saved"));
     cluster.save(0);

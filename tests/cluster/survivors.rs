@@ -40,8 +40,7 @@ fn a_killed_survivor_brings_back_every_write_in_its_log(version: &str) {
     let logged = keys_in_log(&cluster[survivor]);
 
     cluster.form(3);
-    let line =
-        cluster[survivor].logs(&["Restoring the data of", "revision", "s old", "every write in that member's log"]);
+    let line = cluster[survivor].logs(&["Restoring the data of", "revision", "s old", "every write in that log"]);
     assert!(line.contains("WARN"));
     let stored = cluster.access.read(cluster[0].client_url(), "written/").unwrap();
     assert!(logged.len() > 10 && logged.iter().all(|key| stored.contains_key(key)), "{logged:?} {stored:?}");

@@ -98,8 +98,9 @@ fn the_leaders_init_defragments_past_the_threshold() {
 #[test]
 fn the_leaders_init_lets_its_save_end_before_it_defragments() {
     let mut cluster = Cluster::plain(1);
-    let store = cluster.path("snapshots");
-    let switch = cluster[0].set("HANG_CALLS", "write").hang_under(store);
+    // Only the snapshot's own file hangs. The store's records are written while etcd sends nothing.
+    let being_saved = cluster.path("snapshots/.partial");
+    let switch = cluster[0].set("HANG_CALLS", "write").hang_under(being_saved);
     cluster.set("ETCD_INIT_DEFRAG_THRESHOLD", "50%").set("ETCD_INIT_SNAPSHOT_INTERVAL", "5s").form_until_ready(1);
     cluster[0].run(&["pause"]).succeeds();
     fragment(&cluster);

@@ -3,7 +3,7 @@
 //! A cut ends it as SIGKILL would, at an exact step. `CUT_CALLS` names the calls that count, and `CUT_AT` the step:
 //! each call is two, its start and its end.
 //!
-//! A hang blocks its calls on files under `HANG_UNDER`, for as long as the test holds a lock on `HANG_LOCK`.
+//! A hang blocks its calls on paths that start with `HANG_UNDER`, for as long as the test holds a lock on `HANG_LOCK`.
 //! `HANG_CALLS` narrows that to some calls.
 
 use std::cell::Cell;
@@ -60,13 +60,13 @@ unsafe fn hang(call: &str, descriptor: c_int, path: *const c_char) {
 }
 
 fn wait_if_hung(call: &str, descriptor: c_int, path: &Path) -> Option<()> {
-    let directory = std::env::var_os("HANG_UNDER")?;
+    let prefix = std::env::var_os("HANG_UNDER")?;
     if std::env::var("HANG_CALLS").is_ok_and(|calls| calls.split(' ').all(|named| named != call)) {
         return None;
     }
     let base = if descriptor == AT_FDCWD { "/proc/self/cwd".into() } else { format!("/proc/self/fd/{descriptor}") };
     let path: PathBuf = if path.is_absolute() { path.to_owned() } else { fs::read_link(base).ok()?.join(path) };
-    if !path.starts_with(directory) {
+    if !path.as_os_str().as_bytes().starts_with(prefix.as_bytes()) {
         return None;
     }
     let mut lock = File::options().append(true).open(std::env::var_os("HANG_LOCK")?).ok()?;
