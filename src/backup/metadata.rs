@@ -105,7 +105,13 @@ impl Store {
         let Some((sidecar, bytes)) = self.read_up_to(&name::sidecar(&item.name), MAX_SMALL_BYTES)? else {
             return Ok(None);
         };
-        Ok(SnapshotMetadata::parse(&bytes, item).map(|metadata| (metadata, item.modified <= sidecar.modified)))
+        // Some S3 servers list times to the millisecond, while the header of a download has whole seconds.
+        let is_unchanged = if self.location.is_s3() {
+            item.modified.as_secs() <= sidecar.modified.as_secs()
+        } else {
+            item.modified <= sidecar.modified
+        };
+        Ok(SnapshotMetadata::parse(&bytes, item).map(|metadata| (metadata, is_unchanged)))
     }
 
     pub(super) fn write_sidecar(&self, item: &Item, metadata: &SnapshotMetadata) -> Result<()> {

@@ -135,6 +135,11 @@ fn slow_transfers_finish_and_show_their_progress() {
     cluster.fill(0, 2);
     cluster.put(0, "key", "value");
     let object = cluster.save(0);
+    // A download would take longer than `status` waits, so this passes only if the sidecar vouches for the file.
+    eventually("status shows the snapshot", || {
+        let backups = cluster[0].run(&["status", "--json"]).json()["backups"].clone();
+        if backups["last_snapshot"].is_string() { Ok(()) } else { Err(backups) }
+    });
     cluster.stop(0..1, SIGKILL).wipe(0..1).start(0..1);
 
     let work = eventually("the download shows", || {
