@@ -12,7 +12,8 @@ fn warnings(cluster: &Cluster) -> Vec<String> {
 
 #[test]
 fn a_healthy_install_replacement_and_recovery_warn_only_of_what_may_be_lost() {
-    let mut cluster = crate::backups::shipping_cluster(3, main_etcd(), Security::Full);
+    // A recovery on 3.4 also warns, rightly, that the revision may go back.
+    let mut cluster = crate::backups::shipping_cluster(3, at_least_3_5(), Security::Full);
     cluster.set("ETCD_INIT_SNAPSHOT_INTERVAL", "1h").form_until_ready(3);
     let is_well = |cluster: &Cluster| {
         crate::backups::is_shipped(cluster, cluster.put(0, "key", "value"));

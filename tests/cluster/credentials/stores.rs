@@ -1,16 +1,16 @@
 //! The keys of a store, and of what is in it.
 
 use super::*;
-use crate::backups::is_shipped;
+use crate::backups::{is_shipped, shipping_cluster};
 use crate::snapshots::with_identity;
 
 #[test]
 fn an_s3_key_is_read_again() {
-    let mut cluster = Cluster::plain(1);
+    let mut cluster = shipping_cluster(1, main_etcd(), Security::Plain);
     let (mut s3, file) = (S3::new(&cluster, false), cluster.path("s3-secret"));
     s3.start().serve(&mut cluster, "prod");
     replace(&file, S3::SECRET);
-    cluster.set("AWS_SECRET_ACCESS_KEY_FILE", &file).set("ETCD_INIT_BACKUP_WINDOW", "1h").form_until_ready(1);
+    cluster.set("AWS_SECRET_ACCESS_KEY_FILE", &file).form_until_ready(1);
     is_shipped(&cluster, cluster.put(0, "key", "first"));
 
     s3.server.stop(SIGKILL);
