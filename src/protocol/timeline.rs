@@ -31,6 +31,9 @@ pub struct Timeline {
     pub heartbeat_seconds: u64,
     /// Set while it ships its log.
     pub window_seconds: Option<u64>,
+    /// Its `index` when it began to ship. A base may take minutes to arrive, and only a log that starts here surely
+    /// continues it.
+    pub ships_after: Option<u64>,
 }
 
 /// Where a timeline left its parent.
@@ -93,6 +96,11 @@ impl Timeline {
     /// A founding's cluster id is random. Members that begin a timeline at the same moment agree on its name.
     pub fn id(&self) -> String {
         format!("{:016x}-{}", self.cluster_id, self.branch)
+    }
+
+    pub fn set_window(&mut self, seconds: Option<u64>) {
+        self.window_seconds = seconds;
+        self.ships_after = seconds.map(|_| self.ships_after.unwrap_or(self.index));
     }
 
     /// Whether this one took over from `other`, which has not grown since.
@@ -216,6 +224,7 @@ impl Running {
             succeeds: store.timelines.iter().filter_map(predecessor).collect(),
             disowns: store.snapshots.iter().filter(is_left).map(|snapshot| snapshot.name.to_owned()).collect(),
             began_at: now,
+            ships_after: None,
             ..superseded.cloned().unwrap_or_default()
         };
         self.renew(timeline, now)

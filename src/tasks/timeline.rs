@@ -64,7 +64,7 @@ async fn beat(
     };
     let as_configured = |timeline: &mut Timeline| {
         timeline.heartbeat_seconds = heartbeat_interval(&catalog.location).as_secs();
-        timeline.window_seconds = shared.context.settings.init.snapshots.window.map(|window| window.as_secs());
+        timeline.set_window(shared.context.settings.init.snapshots.window.map(|window| window.as_secs()));
     };
     catalog.record(placement, as_configured).await.map(Some)
 }

@@ -26,6 +26,7 @@ struct Record {
     seen_at: i64,
     heartbeat_seconds: u64,
     window_seconds: Option<u64>,
+    ships_after: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,6 +64,7 @@ pub fn parse(bytes: &[u8]) -> Option<Timeline> {
         seen_at: record.seen_at,
         heartbeat_seconds: record.heartbeat_seconds,
         window_seconds: record.window_seconds,
+        ships_after: record.ships_after,
     })
 }
 
@@ -86,6 +88,7 @@ pub fn render(timeline: Timeline) -> serde_json::Result<Vec<u8>> {
         seen_at: timeline.seen_at,
         heartbeat_seconds: timeline.heartbeat_seconds,
         window_seconds: timeline.window_seconds,
+        ships_after: timeline.ships_after,
     })
 }
 
@@ -96,7 +99,7 @@ mod tests {
     use super::*;
     use crate::util::random_input::{damage, seeded};
 
-    const FORMAT_1: &str = r#"{"version":1,"cluster_id":171,"branch":1,"generation":2,"revision":3,"index":4,"term":5,"ids":[171,6],"peer_urls":["http://a:2380"],"former_urls":[],"parent":{"timeline":"00000000000000ab-0","revision":2},"succeeds":[{"timeline":"00000000000000ab-0","seen_at":null}],"disowns":["db-1"],"began_at":7,"seen_at":8,"heartbeat_seconds":10,"window_seconds":null}"#;
+    const FORMAT_1: &str = r#"{"version":1,"cluster_id":171,"branch":1,"generation":2,"revision":3,"index":4,"term":5,"ids":[171,6],"peer_urls":["http://a:2380"],"former_urls":[],"parent":{"timeline":"00000000000000ab-0","revision":2},"succeeds":[{"timeline":"00000000000000ab-0","seen_at":null}],"disowns":["db-1"],"began_at":7,"seen_at":8,"heartbeat_seconds":10,"window_seconds":60,"ships_after":4}"#;
 
     #[test]
     fn format_1_opens_and_is_written_back_as_it_was() {

@@ -71,8 +71,7 @@ impl KeptCatalog {
             &placement;
         let mut timeline = timeline.clone();
         // A Job need not have the members' settings.
-        timeline.window_seconds =
-            self.settings.init.snapshots.window.map(|it| it.as_secs()).or(timeline.window_seconds);
+        timeline.set_window(self.settings.init.snapshots.window.map(|it| it.as_secs()).or(timeline.window_seconds));
         edit(&mut timeline);
         let timeline = self.run(move |catalog| catalog.store.write_timeline(&timeline).map(|()| timeline)).await?;
         let (store, id) = (&self.location, timeline.id());

@@ -331,7 +331,8 @@ impl Shipper {
             _ => return Ok(None),
         };
         let id = timeline.id();
-        let shipped = end.map(|end| end.last).or(whereabouts.base_index(&id)).unwrap_or(timeline.index);
+        let in_store = end.map(|end| end.last).or(whereabouts.base_index(&id));
+        let shipped = in_store.or(timeline.ships_after).unwrap_or(timeline.index);
         Ok(Some(Position { timeline: id, shipped, time: end.map_or(0, |end| end.to_time), found_at }))
     }
 

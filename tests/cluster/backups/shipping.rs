@@ -48,6 +48,27 @@ fn the_log_has_no_hole_after_each_member_was_killed_or_wiped_in_turn() {
     assert!(acknowledged.iter().all(|write| keys.lines().any(|key| key == write.key)));
 }
 
+/// A large base takes minutes, and other members may begin to ship meanwhile.
+#[test]
+fn the_log_continues_a_first_base_that_reaches_the_store_late() {
+    let mut cluster = formed(1, main_etcd(), Security::Plain);
+    let location = |snapshot: &Value| PathBuf::from(snapshot["location"].as_str().unwrap());
+    let (late_base, on_its_way) = (location(&listed(&cluster[0])[0]), cluster.path("on-its-way"));
+    // A prune would take the log that only the late base needs.
+    cluster[0].run(&["pause"]).succeeds();
+    cluster.stop(0..1, SIGTERM);
+    fs::rename(&late_base, &on_its_way).unwrap();
+    segments(&cluster).iter().for_each(|path| fs::remove_file(path).unwrap());
+
+    cluster.form_until_ready(1);
+    has_base(&cluster);
+    is_shipped(&cluster, cluster.put(0, "key", "value"));
+    cluster.stop(0..1, SIGTERM);
+    fs::remove_file(location(&listed(&cluster[0])[0])).unwrap();
+    fs::rename(&on_its_way, &late_base).unwrap();
+    assert_eq!(past_keys(&cluster[0], &["key", "--keys-only"]).trim(), "key");
+}
+
 #[test]
 fn a_stop_ships_the_last_write() {
     let mut cluster = formed(1, main_etcd(), Security::Plain);
