@@ -110,7 +110,10 @@ fn small_segments_merge_and_what_has_left_the_window_goes() {
     until("segments are merged", || segments(&cluster).iter().any(|path| path.extension().unwrap() == "parts"));
     let first_segment = segments(&cluster).remove(0).file_name().unwrap().to_str().unwrap()[..12].to_owned();
     until("the first base goes", || !fs::exists(first_base.as_str().unwrap()).unwrap());
-    assert!(segments(&cluster).iter().all(|path| !path.to_str().unwrap().contains(&format!("/{first_segment}-"))));
+    // A merge at the end of a span can join it to entries that the next base needs, and it then goes with that one.
+    until("the first segment goes", || {
+        segments(&cluster).iter().all(|path| !path.to_str().unwrap().contains(&format!("/{first_segment}-")))
+    });
 
     let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
     assert!(metric(&cluster[0], "first_restorable_timestamp_seconds").unwrap() < now - 15.0);
