@@ -1,6 +1,6 @@
 //! Compares the cluster's authentication with the settings. A mismatch never stops etcd.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
 use tracing::{error, info, warn};
@@ -14,12 +14,13 @@ use crate::util::task::StopSignal;
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(30);
 /// Another member that turns authentication on at the same moment fails one of this member's steps, harmlessly.
+/// It counts from the first failure, as a call that a change of leader loses takes longer than this to fail.
 const WARNING_GRACE: Duration = Duration::from_secs(5);
 
 pub async fn ensure(shared: &TaskContext, stop: &StopSignal) -> Option<Restart> {
     shared.once_serving_as_voter().await;
     let backoff = Backoff::up_to(RETRY_INTERVAL);
-    let mut log = LogThrottle::default();
+    let (mut log, mut failing_since) = (LogThrottle::default(), None);
     while let Err(error) = reconcile(shared, stop).await {
         match error.downcast_ref() {
             // Authentication is on, and the task for the password says the rest.
@@ -30,7 +31,7 @@ pub async fn ensure(shared: &TaskContext, stop: &StopSignal) -> Option<Restart> 
             }
             _ => {}
         }
-        if backoff.elapsed() > WARNING_GRACE {
+        if failing_since.get_or_insert_with(Instant::now).elapsed() > WARNING_GRACE {
             log.warn(format!("Cannot check authentication: {error:#}"));
         }
         backoff.wait().await;

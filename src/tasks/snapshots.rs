@@ -1,7 +1,7 @@
 //! The snapshot store: its marker, and the schedule.
 
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tracing::{info, warn};
@@ -29,9 +29,9 @@ pub async fn mark_store(shared: &TaskContext) -> Option<Restart> {
     }
     shared.once_it_may_use_the_store().await;
     let backoff = Backoff::default();
-    let mut has_warned = false;
+    let (mut failing_since, mut has_warned) = (None, false);
     while let Err(error) = write_marker(shared).await {
-        if backoff.elapsed() > MARK_WARNING_GRACE && !has_warned {
+        if failing_since.get_or_insert_with(Instant::now).elapsed() > MARK_WARNING_GRACE && !has_warned {
             has_warned = true;
             warn!(
                 "Cannot mark the snapshot store ({error:#}). Until it holds a snapshot, losing every volume looks like a \

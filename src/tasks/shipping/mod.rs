@@ -25,7 +25,7 @@ use super::{Restart, TaskContext};
 use crate::backup::log::Writer;
 use crate::backup::{KeptCatalog, Whereabouts};
 use crate::context::{Context, RunningEtcd};
-use crate::etcd::{Mark, Receipt};
+use crate::etcd::{EtcdError, Mark, Receipt};
 use crate::protocol::segments::Segment;
 use crate::protocol::shipping::Turn;
 use crate::protocol::timeline::Placement;
@@ -105,6 +105,11 @@ pub async fn ship(shared: &TaskContext) -> Option<Restart> {
         never = marks::send(&shipper, to_send) => match never {},
         never = shipper.keep_shipping(shared, &errands) => match never {},
     }
+}
+
+/// One failed call to etcd is most often a change of leader, which a healthy cluster has too.
+fn is_worth_a_warning(error: &anyhow::Error, has_failed_before: bool) -> bool {
+    has_failed_before || !error.is::<EtcdError>()
 }
 
 impl Shipper {
@@ -197,9 +202,11 @@ impl Shipper {
                     }
                 }
                 Err(error) => {
+                    if is_worth_a_warning(&error, is_failing) {
+                        log.warn(format!("Cannot ship the log: {error:#}"));
+                    }
                     (is_failing, delayed) = (true, None);
                     self.context.status.backups.failed_shipments.update(|count| count + 1);
-                    log.warn(format!("Cannot ship the log: {error:#}"));
                     sleep(RETRY_INTERVAL).await;
                 }
             }

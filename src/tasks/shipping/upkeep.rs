@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tracing::{info, warn};
 
+use super::is_worth_a_warning;
 use crate::backup::{Catalog, Chooser, KeptCatalog, Naming};
 use crate::etcd::Reached;
 use crate::protocol::retention::ClusterHints;
@@ -51,18 +52,21 @@ pub async fn look_after_log(shared: &TaskContext, stop: &StopSignal) -> Option<R
     let catalog = shared.context.kept_catalog(&snapshots.store);
     let mut upkeep = Upkeep { shared, stop, member_id, catalog, window, period, last_round: None, damaged: Vec::new() };
     let (mut events, mut timelines) = (shared.etcd.events.clone(), shared.timeline.subscribe());
-    let (mut log, mut retry_interval, mut has_hole) = (LogThrottle::default(), MIN_RETRY_INTERVAL, false);
+    let (mut log, mut retry_interval) = (LogThrottle::default(), MIN_RETRY_INTERVAL);
+    let (mut is_failing, mut has_hole) = (false, false);
     loop {
         let timeline = timelines.borrow_and_update().clone();
         if let Some(timeline) = timeline
             && let Err(error) = upkeep.round_if_due(timeline, has_hole).await
         {
-            log.warn(format!("Cannot look after the shipped log: {error:#}"));
+            if is_worth_a_warning(&error, std::mem::replace(&mut is_failing, true)) {
+                log.warn(format!("Cannot look after the shipped log: {error:#}"));
+            }
             tokio::time::sleep(retry_interval).await;
             retry_interval = period.min(2 * retry_interval);
             continue;
         }
-        retry_interval = MIN_RETRY_INTERVAL;
+        (is_failing, retry_interval) = (false, MIN_RETRY_INTERVAL);
         let pause = upkeep.last_round.as_ref().map_or(period, |round| period.saturating_sub(round.at.elapsed()));
         has_hole = tokio::select! {
             _ = events.wait(pause) => false,
