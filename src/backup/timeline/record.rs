@@ -108,6 +108,14 @@ mod tests {
         assert_eq!(render(timeline).unwrap(), FORMAT_1.as_bytes());
     }
 
+    #[test]
+    fn a_record_with_no_window_needs_no_start_of_a_log() {
+        let record = FORMAT_1.replace(r#""window_seconds":60,"ships_after":4"#, r#""window_seconds":null"#);
+        let timeline = parse(record.as_bytes()).unwrap();
+        assert_eq!((timeline.window_seconds, timeline.ships_after), (None, None));
+        assert_eq!(parse(&render(timeline.clone()).unwrap()), Some(timeline));
+    }
+
     proptest! {
         #![proptest_config(seeded())]
 
